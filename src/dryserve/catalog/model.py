@@ -1,37 +1,87 @@
-"""A dense, decoder-only transformer with full attention."""
+"""A decoder-only language model: its shape, and the weights and cache that follow from it."""
 
 from typing import Literal
 
 from msgspec import Struct
 
+from dryserve.catalog.mechanisms import Experts, Latent, Recurrent, Window
 from dryserve.scenario.schema import WeightDtype
 
-# int4 adds a 16-bit scale and a 4-bit zero point to each group of 128 weights.
-BYTES_PER_WEIGHT: dict[str, float] = {"bf16": 2, "fp16": 2, "fp8": 1, "int4": 0.5 + 2.5 / 128}
+# The narrow formats add scales to each group of weights.
+BYTES_PER_WEIGHT: dict[str, float] = {
+    "bf16": 2,
+    "fp16": 2,
+    "fp8": 1,
+    "int8": 1,
+    "int4": 0.5 + 2.5 / 128,  # A 16-bit scale and a 4-bit zero point.
+    "mxfp4": 0.5 + 1 / 32,
+    "nvfp4": 0.5 + 1 / 16,
+}
 
 
-class Model(Struct, frozen=True, kw_only=True):
+class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A layer holds attention or a recurrence, then an MLP or experts; some hold only one."""
+
     name: str
     layers: int
     hidden: int
     heads: int
-    kv_heads: int
-    head_dim: int
+    kv_heads: int  # 1 with latent attention.
+    head_dim: int  # Of a query.
     mlp_width: int
     mlp_matrices: int  # 3 if gated, else 2.
     vocab: int
     context: int
     yarn_context: int | None = None  # The original context times the YaRN factor.
     tied_embeddings: bool
+    experts: Experts | None = None
+    latent: Latent | None = None
+    window: Window | None = None
+    recurrent: Recurrent | None = None
+    layers_without_mixer: int = 0  # With neither attention nor a recurrence.
+    layers_without_mlp: int = 0
+    gated_attention: bool = False  # The query projection also yields a gate of the same width.
+    vision_weights: int = 0  # Loaded in 16 bits, though text never passes through them.
     weight_dtype: WeightDtype
-    # Of the layers' weights, the share that a quantised checkpoint leaves in 16 bits.
+    # Of the layers' weights outside routed experts, the share that is left in 16 bits.
     unquantised_share: float = 0.0
+    weight_only: bool = False  # The checkpoint keeps activations in 16 bits, whatever the GPU.
+    scale_group: int = 0  # Weights along a row that share a scale, if not the whole row.
     kv_dtype: Literal["16-bit", "fp8"] = "16-bit"  # What kv_cache_dtype "auto" gives.
     source: str = ""
 
+    @property
+    def attention_layers(self) -> int:
+        """With the windowed ones."""
+        recurrent = self.recurrent.layers if self.recurrent else 0
+        return self.layers - self.layers_without_mixer - recurrent
+
+    @property
+    def mlp_layers(self) -> int:
+        """With a plain MLP."""
+        return self.layers - self.layers_without_mlp - (self.experts.layers if self.experts else 0)
+
+    def kv_heads_per_gpu(self, tp: int) -> int:
+        return max(1, self.kv_heads // tp)  # With more GPUs than heads, each keeps a copy of one.
+
     def attention_weights(self, tp: int = 1) -> int:
         """In one layer on one GPU: the query, key, value and output projections."""
-        return 2 * self.hidden * self.head_dim * (self.heads // tp + self.kv_heads_per_gpu(tp))
+        heads, latent = self.heads // tp, self.latent
+        if latent is None:
+            matrices = (2 + self.gated_attention) * heads + 2 * self.kv_heads_per_gpu(tp)
+            return self.hidden * self.head_dim * matrices
+        # Every GPU has the whole of the projections down, and its heads' share of those up.
+        query_input = latent.query_rank or self.hidden
+        whole = self.hidden * (latent.query_rank + latent.rank + latent.rope_dim)
+        if indexer := latent.indexer:
+            whole += query_input * indexer.heads * indexer.head_dim
+            whole += self.hidden * (indexer.heads + indexer.head_dim)
+        per_head = (
+            query_input * self.head_dim
+            + latent.rank * (self.head_dim - latent.rope_dim + latent.value_dim)
+            + latent.value_dim * self.hidden
+        )
+        return whole + heads * per_head
 
     def mlp_weights(self, tp: int = 1) -> int:
         return self.mlp_matrices * self.hidden * self.mlp_width // tp
@@ -40,26 +90,71 @@ class Model(Struct, frozen=True, kw_only=True):
         """The input table and the LM head, on one GPU."""
         return (1 if self.tied_embeddings else 2) * self.vocab * self.hidden // tp
 
-    def kv_heads_per_gpu(self, tp: int) -> int:
-        return max(1, self.kv_heads // tp)  # With more GPUs than heads, each keeps a copy of one.
+    def dense_weights(self, tp: int = 1) -> int:
+        """On one GPU, over all layers: those that every token is multiplied by."""
+        total = self.attention_layers * self.attention_weights(tp)
+        total += self.mlp_layers * self.mlp_weights(tp)
+        if self.recurrent:
+            total += self.recurrent.layers * self.recurrent.weights(self.hidden, tp)
+        if experts := self.experts:
+            shared = self.mlp_matrices * experts.shared_width // tp
+            total += experts.layers * self.hidden * (shared + experts.count)  # With the router.
+        return total
+
+    def routed_weights(self, tp: int = 1) -> int:
+        """On one GPU, over all layers. Expert parallelism gives a GPU the same share."""
+        if not (experts := self.experts):
+            return 0
+        in_layer = experts.count * self.mlp_matrices * self.hidden * experts.width
+        return experts.layers * in_layer // tp
 
     @property
     def parameters(self) -> int:
-        """Without norms and biases, which are under 0.1%."""
-        in_layer = self.attention_weights() + self.mlp_weights()
-        return self.layers * in_layer + self.embedding_weights()
+        """Of the text model, without norms and biases, which are under 0.1%."""
+        return self.dense_weights() + self.routed_weights() + self.embedding_weights()
+
+    @property
+    def active_parameters(self) -> int:
+        """Those that one token meets, with both embedding tables."""
+        if not (experts := self.experts):
+            return self.parameters
+        idle = self.routed_weights() * (experts.count - experts.per_token) // experts.count
+        return self.parameters - idle
 
     @property
     def bytes_per_layer_weight(self) -> float:
-        share = self.unquantised_share
-        return share * 2 + (1 - share) * BYTES_PER_WEIGHT[self.weight_dtype]
+        """Outside routed experts."""
+        return self._bytes_per_weight(self.unquantised_share)
+
+    @property
+    def bytes_per_routed_weight(self) -> float:
+        return self._bytes_per_weight(self.experts.unquantised_share if self.experts else 0.0)
+
+    def layer_weight_bytes(self, tp: int = 1) -> float:
+        """On one GPU, over all layers."""
+        return (
+            self.dense_weights(tp) * self.bytes_per_layer_weight
+            + self.routed_weights(tp) * self.bytes_per_routed_weight
+        )
 
     def weight_bytes(self, tp: int = 1) -> float:
         """On one GPU. Embeddings are never quantised."""
-        in_layers = self.layers * (self.attention_weights(tp) + self.mlp_weights(tp))
-        return in_layers * self.bytes_per_layer_weight + 2 * self.embedding_weights(tp)
+        outside_layers = self.embedding_weights(tp) + self.vision_weights / tp
+        return self.layer_weight_bytes(tp) + 2 * outside_layers
+
+    def layer_kv_bytes(self, tp: int = 1) -> int:
+        """Of one token, in one attention layer on one GPU, without a sparse indexer's key."""
+        element_bytes = 1 if self.kv_dtype == "fp8" else 2
+        if self.latent:
+            return (self.latent.rank + self.latent.rope_dim) * element_bytes
+        return self.kv_heads_per_gpu(tp) * 2 * self.head_dim * element_bytes
 
     def kv_bytes_per_token(self, tp: int = 1) -> int:
-        """On one GPU, over all layers."""
-        element_bytes = 1 if self.kv_dtype == "fp8" else 2
-        return self.layers * self.kv_heads_per_gpu(tp) * 2 * self.head_dim * element_bytes
+        """On one GPU, over all layers, while the context is within any window."""
+        return self.attention_layers * self.layer_kv_bytes(tp)
+
+    def _bytes_per_weight(self, unquantised_share: float) -> float:
+        quantised = BYTES_PER_WEIGHT[self.weight_dtype]
+        if self.weight_dtype == "int4" and self.scale_group:
+            quantised = 0.5 + 2.5 / self.scale_group
+        return unquantised_share * 2 + (1 - unquantised_share) * quantised

@@ -9,6 +9,7 @@ from dryserve.catalog.devices import Gpu
 
 
 class Release(Struct, frozen=True, kw_only=True):
+    engine: str = "vllm"
     version: str
     # Defaults.
     block_size: int
@@ -26,6 +27,11 @@ class Release(Struct, frozen=True, kw_only=True):
     frees_unhashed_to_front: bool
     caps_lone_request: bool
     self_preemption_ends_pass: bool
+    prefills_run_alone: bool = False  # A step that can prefill does, and decodes nothing.
+    reserves_output: bool = False  # Admission leaves room for every running request to finish.
+    # The device's work.
+    sorts_logits: bool = False  # Top-p sampling sorts the whole vocabulary.
+    graphs_hold_prefills: bool = True
 
     def batch_defaults(self, gpu: Gpu) -> tuple[int, int]:
         """The server's max_num_batched_tokens and max_num_seqs (EngineArgs.get_batch_defaults)."""

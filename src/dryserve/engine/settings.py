@@ -20,6 +20,7 @@ class EngineSettings(Struct, frozen=True, kw_only=True):
     scheduling_policy: str
     scheduler_reserve_full_isl: bool
     watermark: float
+    pipeline_parallel_size: int = 1
 
     @property
     def usable_tokens(self) -> int:

@@ -18,7 +18,8 @@ NotNegative = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
 Duration = Annotated[float, Meta(ge=0.001, le=MAX_SECONDS)]
 Text = Annotated[str, Meta(pattern=r"\A[^\x00]+\Z")]
 TimeUnit = Literal["s", "ms", "us", "ns"]
-WeightDtype = Literal["bf16", "fp16", "fp8", "int4"]
+WeightDtype = Literal["bf16", "fp16", "fp8", "int8", "int4", "mxfp4", "nvfp4"]
+EngineName = Literal["vllm", "sglang", "trtllm"]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -68,7 +69,7 @@ class Workload(Section, frozen=True, kw_only=True):
 class Engine(Section, frozen=True, kw_only=True):
     """vLLM's flags. Unset ones take the defaults of the release."""
 
-    name: Literal["vllm"] = "vllm"
+    name: EngineName = "vllm"
     version: Text | None = None
     max_num_seqs: Tokens | None = None
     max_num_batched_tokens: Tokens | None = None
@@ -91,6 +92,8 @@ class Engine(Section, frozen=True, kw_only=True):
 class Deployment(Section, frozen=True, kw_only=True):
     device: Text
     tp: Count = 1
+    pp: Count = 1
+    ep: Count = 1
     weight_dtype: WeightDtype | None = None
     usd_per_hour: NotNegative | None = None
     engine: Engine = Engine()
