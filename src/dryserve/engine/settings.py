@@ -2,6 +2,9 @@
 
 from msgspec import Struct
 
+from dryserve.engine.cache_rules import CacheRules, cache_rules
+from dryserve.engine.kv_groups import FULL_ATTENTION, KvGroup
+
 
 class EngineSettings(Struct, frozen=True, kw_only=True):
     """Named as vLLM's flags are."""
@@ -21,7 +24,51 @@ class EngineSettings(Struct, frozen=True, kw_only=True):
     scheduler_reserve_full_isl: bool
     watermark: float
     pipeline_parallel_size: int = 1
+    kv_groups: tuple[KvGroup, ...] = FULL_ATTENTION  # From `kv_layout`, as block_size must be.
+
+    @property
+    def rules(self) -> CacheRules:
+        return cache_rules(self.name, self.version)
+
+    @property
+    def usable_blocks(self) -> int:
+        return max(0, self.num_gpu_blocks - 1)
 
     @property
     def usable_tokens(self) -> int:
-        return max(0, self.num_gpu_blocks - 1) * self.block_size
+        """If every block held tokens of its own, which is so with one group only."""
+        return self.usable_blocks * self.block_size
+
+    @property
+    def tokens_in_flight(self) -> int:
+        """The most that a request can have scheduled beyond where its window was last moved."""
+        stages, rules = self.pipeline_parallel_size, self.rules
+        if not rules.keeps_windows_in_flight:
+            return self.max_num_batched_tokens
+        ahead = self.async_scheduling and (stages == 1 or rules.overlaps_pipelines)
+        return (stages + ahead) * self.max_num_batched_tokens
+
+    @property
+    def blocks_for_one_request(self) -> int:
+        """At max_model_len. The engine can start only if this is at most `usable_blocks`."""
+        return sum(group.count * self.most_blocks_in(group) for group in self.kv_groups)
+
+    @property
+    def capacity_tokens(self) -> int:
+        """The "GPU KV cache size" that this release logs."""
+        groups = sum(group.count for group in self.kv_groups)
+        if groups > 1 and self.rules.logs_whole_requests:
+            return self.num_gpu_blocks * self.max_model_len // self.blocks_for_one_request
+        return self.num_gpu_blocks // groups * self.block_size
+
+    def most_blocks_in(self, group: KvGroup) -> int:
+        """For one request, in one of the groups."""
+        return group.most_blocks(
+            self.max_model_len, self.tokens_in_flight, self.block_size, self.enable_prefix_caching
+        )
+
+    def blocks_held(self, context: int) -> int:
+        """Over all groups, by a request that is decoding at `context` tokens and shares none."""
+        return sum(
+            group.count * group.blocks_held(context, self.block_size) for group in self.kv_groups
+        )
