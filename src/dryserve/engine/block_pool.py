@@ -35,6 +35,10 @@ class BlockPool:
             sequence.extents = extents_of(sequence.request, self.block_size)
         return self.cache.longest_hit(sequence.extents, (sequence.known - 1) // self.block_size)
 
+    def still_needs(self, sequence: Sequence, tokens: i64) -> i64:
+        """The free blocks that a running sequence may take on its way to `tokens`."""
+        return self.blocks_for(tokens - sequence.slots)
+
     def attach(self, sequence: Sequence, hit: list[Run]) -> None:
         for run in hit:
             if not run.references:

@@ -1,7 +1,7 @@
 """vLLM V1's scheduler (Scheduler and AsyncScheduler in vllm/v1/core/sched).
 
 Synchronous scheduling applies each batch before it schedules the next; asynchronous scheduling
-applies it one step later. The rules are otherwise the same, so one class serves both.
+applies it one step later, and a pipeline several. Batches must be applied in order.
 """
 
 from heapq import heapify, heappop, heappush
@@ -29,6 +29,9 @@ class Scheduler:
         self.by_priority: bool = settings.scheduling_policy == "priority"
         self.caps_lone_request: bool = release.caps_lone_request
         self.self_preemption_ends_pass: bool = release.self_preemption_ends_pass
+        self.prefills_run_alone: bool = release.prefills_run_alone
+        self.reserves_output: bool = release.reserves_output
+        self.pipelined: bool = settings.pipeline_parallel_size > 1
         self.pool = BlockPool(
             settings.num_gpu_blocks,
             settings.block_size,
@@ -52,9 +55,11 @@ class Scheduler:
         cap = self.chunk_cap
         if alone and not self.caps_lone_request:
             cap = NEVER
-        self._continue_running(batch, cap)
+        self._continue_running(batch, cap, self.prefills_run_alone)
         if not batch.preempted:
             self._admit_waiting(batch, cap)
+        if self.prefills_run_alone and not batch.sequences:
+            self._continue_running(batch, cap, False)
         return batch
 
     def apply(self, batch: Batch, now_us: i64, finished: list[Request]) -> None:
@@ -62,26 +67,30 @@ class Scheduler:
         for sequence in batch.sequences:
             if sequence.last_partial_step >= batch.step:
                 continue
+            sequence.pending -= 1
             # One that was preempted since still gets its token, but has no blocks to cache.
-            if sequence.running:
-                sequence.pending -= 1
-                if sequence.known >= sequence.next_full_at:
-                    self.pool.cache_full_blocks(sequence, sequence.known)
+            if sequence.known >= sequence.next_full_at and sequence.running:
+                self.pool.cache_full_blocks(sequence, sequence.known)
             sequence.gain_token(now_us)
             if sequence.known >= sequence.final_length:
                 finished.append(self._finish(sequence, now_us))
 
-    def _continue_running(self, batch: Batch, cap: i64) -> None:
+    def _continue_running(self, batch: Batch, cap: i64, only_prefills: bool) -> None:
         running = self.running
         index: i64 = 0
         while True:
-            index = self._run_plain_decodes(batch, index)
+            if not only_prefills and not self.pipelined:
+                index = self._run_plain_decodes(batch, index)
             if index == len(running) or not batch.budget:
                 return
             sequence = running[index]
             index += 1
             target = sequence.known + sequence.pending
             if target >= sequence.final_length:  # Its last token is on the way.
+                continue
+            if self.pipelined and sequence.pending:  # The first stage needs that token.
+                continue
+            if only_prefills and not sequence.is_prefilling():
                 continue
             tokens = min(target - sequence.computed, min(cap, batch.budget))
             length = sequence.computed + tokens
@@ -127,6 +136,8 @@ class Scheduler:
                 batch.short_of_slots = True
                 return
             sequence = self.waiting[0][2]
+            if sequence.pending:  # It was preempted, and its token is still in the pipeline.
+                return
             hit = pool.find_prefix(sequence)
             cached = blocks_in(hit) * pool.block_size
             if not self.chunked and sequence.known - cached > batch.budget:
@@ -134,7 +145,12 @@ class Scheduler:
             tokens = min(sequence.known - cached, min(cap, batch.budget))
 
             tested = sequence.known if self.reserve_full_isl else cached + tokens
-            needed = pool.blocks_for(tested)
+            needed: i64 = 0
+            if self.reserves_output:
+                tested = sequence.final_length - 1  # The last token is never fed back.
+                for other in self.running:
+                    needed += pool.still_needs(other, other.final_length - 1)
+            needed += pool.blocks_for(tested)
             if self.running:
                 needed += self.watermark_blocks
             for run in hit:
@@ -176,9 +192,11 @@ class Scheduler:
                 index -= 1
                 if victim in batch.sequences:
                     batch.withdraw(victim)
+                    if victim.last_partial_step != batch.step:
+                        victim.pending -= 1
             self.pool.release(victim)
             victim.running = False
-            victim.computed = victim.pending = 0
+            victim.computed = 0
             victim.request.preemptions += 1
             batch.preempted = (*batch.preempted, victim)
             self.add(victim)

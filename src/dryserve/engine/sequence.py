@@ -45,6 +45,10 @@ class Sequence:
             self.gaps.start(gap_us)
         self.last_token_us = now_us
 
+    def is_prefilling(self) -> bool:
+        """Whether it has some of its prompt to compute, or its answer to compute again."""
+        return self.computed < self.known - 1 or self.computed < self.request.input_tokens
+
     def yields_to(self, other: "Sequence") -> bool:
         """Whether it is the less urgent, or of two equals the later."""
         if self.urgency != other.urgency:
