@@ -7,11 +7,15 @@ from dryserve.errors import InputError
 from dryserve.scenario.load import load, parse_assignment
 from dryserve.scenario.schema import Scenario
 
-# A flag is named after the last part of its key. The schema checks its value.
+# A flag is named after the last part of its key, `name` aside. The schema checks its value.
 _FLAGS = {
     "model": ("NAME", "a catalogue name, a Hugging Face id or a config.json"),
     "deployment.device": ("NAME", "one of `dryserve list devices`"),
     "deployment.tp": ("N", "GPUs in tensor parallel (default 1)"),
+    "deployment.pp": ("N", "pipeline stages, each of tp GPUs (default 1)"),
+    "deployment.ep": ("N", "groups that a stage's GPUs share the experts among (default 1)"),
+    "deployment.weight_dtype": ("NAME", "the weights' format (default: the checkpoint's)"),
+    "deployment.engine.name": ("NAME", "vllm (the default), sglang or trtllm"),
     "workload.rate": ("N", "requests a second, Poisson"),
     "workload.concurrency": ("N", "clients in a closed loop"),
     "workload.trace": ("FILE", "recorded requests to replay"),
@@ -31,7 +35,7 @@ def add_scenario_flags(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("scenario (flags replace the file's keys)")
     group.add_argument("file", nargs="?", type=Path, metavar="FILE", help="YAML or JSON")
     for key, (metavar, text) in _FLAGS.items():
-        flag = "--" + key.rpartition(".")[2].replace("_", "-")
+        flag = "--" + key.removesuffix(".name").rpartition(".")[2].replace("_", "-")
         group.add_argument(flag, dest=key, action="append", metavar=metavar, help=text)
     group.add_argument(
         "--set",

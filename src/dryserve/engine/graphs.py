@@ -1,6 +1,9 @@
-"""The batch sizes for which vLLM captures CUDA graphs (VllmConfig._set_cudagraph_sizes)."""
+"""The batch sizes for which an engine captures CUDA graphs."""
 
 from bisect import bisect_left
+
+from dryserve.engine.releases import Release
+from dryserve.engine.settings import EngineSettings
 
 # Each is (from this size on, the stride).
 _STANDARD = ((1, 1), (2, 2), (4, 4), (8, 8), (256, 16))
@@ -14,12 +17,28 @@ _BLACKWELL_PREFILL = (
     (7424, 512),
 )
 _BLACKWELL_DECODE = ((1, 1), (6, 2), (16, 4), (48, 8), (128, 16), (352, 32), (992, 64), (2816, 128))
+_DECODE_ONLY = {
+    "sglang": ((1, 1), (2, 2), (4, 4), (16, 8), (256, 16), (512, 32)),
+    "trtllm": (*_STANDARD[:4], (128, 64)),  # With enable_padding.
+}
 _MAX_TOKENS = 512
+_MAX_DECODE_ONLY_SEQS = 4096
 _MAX_BLACKWELL_TOKENS = 8192
 
 
+def graphs_for(
+    settings: EngineSettings, release: Release, gpu_family: str
+) -> tuple[list[int], list[int]]:
+    """For steps with a prefill in them, which may have none, and for steps that only decode."""
+    seqs, budget = settings.max_num_seqs, settings.max_num_batched_tokens
+    if release.graphs_hold_prefills:
+        return graph_sizes(seqs, budget, release.has_blackwell_graphs and gpu_family == "blackwell")
+    largest = min(seqs, budget, _MAX_DECODE_ONLY_SEQS)
+    return [], sorted({*_grid(_DECODE_ONLY[release.engine], largest), largest})
+
+
 def graph_sizes(max_num_seqs: int, budget: int, blackwell: bool) -> tuple[list[int], list[int]]:
-    """For steps with a prefill in them, and for steps that only decode."""
+    """vLLM's, mixed and then decode (VllmConfig._set_cudagraph_sizes)."""
     if blackwell:
         prefill, decode = (min(n, _MAX_BLACKWELL_TOKENS) for n in (budget, max_num_seqs))
         return (
@@ -34,7 +53,7 @@ def graph_sizes(max_num_seqs: int, budget: int, blackwell: bool) -> tuple[list[i
 
 def padding_table(sizes: list[int]) -> list[int]:
     """At each token count that fits a graph, the size of that graph."""
-    return [sizes[bisect_left(sizes, tokens)] for tokens in range(sizes[-1] + 1)]
+    return [sizes[bisect_left(sizes, n)] for n in range(sizes[-1] + 1)] if sizes else []
 
 
 def _grid(strides: tuple[tuple[int, int], ...], largest: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""How the vLLM releases that were read differ, and which one a version takes its rules from."""
+"""How the engines and releases that were read differ, and whose rules a version takes."""
 
 import re
 
@@ -6,6 +6,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dryserve.catalog.devices import Gpu
+from dryserve.hardware.gpu.layout import Layout
+from dryserve.hardware.gpu.memory import ShareOf
+
+_TITLES = {"vllm": "vLLM", "sglang": "SGLang", "trtllm": "TensorRT-LLM"}
+# Below this many GiB: the prefill chunk, then the largest graph with tp under 4, and from 4.
+_SGLANG_TIERS = (
+    (20, 2048, 8, 8),
+    (35, 2048, 24, 80),
+    (60, 4096, 32, 160),
+    (160, 8192, 256, 512),
+    (float("inf"), 16384, 512, 512),
+)
 
 
 class Release(Struct, frozen=True, kw_only=True):
@@ -13,12 +25,13 @@ class Release(Struct, frozen=True, kw_only=True):
     version: str
     # Defaults.
     block_size: int
-    gpu_memory_utilization: float
+    gpu_memory_utilization: float | None  # None if it follows from the GPU and the budget.
     async_scheduling: bool
     reserve_full_isl: bool
     has_160_gib_tier: bool
     missing_flags: tuple[str, ...]
     # Start-up.
+    utilization_is_of: ShareOf = "everything"
     counts_graph_memory: bool
     measures_free_memory: bool
     has_blackwell_graphs: bool
@@ -33,13 +46,35 @@ class Release(Struct, frozen=True, kw_only=True):
     sorts_logits: bool = False  # Top-p sampling sorts the whole vocabulary.
     graphs_hold_prefills: bool = True
 
+    @property
+    def title(self) -> str:
+        return _TITLES[self.engine]
+
     def batch_defaults(self, gpu: Gpu) -> tuple[int, int]:
         """The server's max_num_batched_tokens and max_num_seqs (EngineArgs.get_batch_defaults)."""
+        if self.engine == "sglang":
+            return _sglang_tier(gpu)[0], 2048  # A very large cache raises this, to 4096 at most.
+        if self.engine == "trtllm":
+            return 8192, 2048
         if self.has_160_gib_tier and gpu.memory_mib >= 160 * 1024:
             return 16384, 1024
         if gpu.memory_mib >= 70 * 1024 and "A100" not in gpu.name:
             return 8192, 1024
         return 2048, 256
+
+    def default_utilization(self, gpu: Gpu, layout: Layout, budget: int) -> float:
+        """SGLang's is worked out, in ServerArgs._handle_gpu_memory_settings."""
+        if self.gpu_memory_utilization is not None:
+            return self.gpu_memory_utilization
+        largest_graph = _sglang_tier(gpu)[1 if layout.tp < 4 else 2]
+        reserved_mib = 512 + 1.5 * max(budget, 2048) + 2 * largest_graph + 128 * layout.gpus
+        if gpu.memory_mib > 60 * 1024:
+            reserved_mib = max(reserved_mib, 10 * 1024)
+        return round(1 - reserved_mib / gpu.memory_mib, 3)
+
+
+def _sglang_tier(gpu: Gpu) -> tuple[int, int, int]:
+    return next(tier[1:] for tier in _SGLANG_TIERS if gpu.memory_mib < tier[0] * 1024)
 
 
 _V11 = Release(
@@ -57,14 +92,16 @@ _V11 = Release(
     frees_unhashed_to_front=False,
     caps_lone_request=True,
     self_preemption_ends_pass=True,
+    sorts_logits=True,
 )
-_V19 = replace(
-    _V11,
-    version="0.19.1",
-    async_scheduling=True,
-    reserve_full_isl=True,
-    missing_flags=("watermark",),
+_V15 = replace(_V11, version="0.15.1", async_scheduling=True)
+_V18 = replace(
+    _V15,
+    version="0.18.0",
+    missing_flags=("watermark", "scheduler_reserve_full_isl"),
+    sorts_logits=False,
 )
+_V19 = replace(_V18, version="0.19.1", reserve_full_isl=True, missing_flags=("watermark",))
 _V27 = replace(
     _V19,
     version="0.27.1",
@@ -85,15 +122,40 @@ _V35 = replace(
     caps_lone_request=False,
     self_preemption_ends_pass=False,
 )
-RELEASES = (_V35, _V27, _V19, _V11)  # Newest first, which also wins a tie.
+RELEASES = (_V35, _V27, _V19, _V18, _V15, _V11)  # vLLM's. Newest first, which also wins a tie.
+
+# Where these two have no rule of their own, they take one of vLLM's.
+_SGLANG = replace(
+    _V27,
+    engine="sglang",
+    version="0.5.9",
+    block_size=1,
+    gpu_memory_utilization=None,
+    missing_flags=_V11.missing_flags,
+    utilization_is_of="weights and cache",
+    prefills_run_alone=True,
+    graphs_hold_prefills=False,
+)
+_TRTLLM = replace(
+    _V27,
+    engine="trtllm",
+    version="1.1.0",
+    block_size=32,
+    gpu_memory_utilization=0.9,
+    missing_flags=_V11.missing_flags,
+    utilization_is_of="what is free",
+    reserves_output=True,
+    graphs_hold_prefills=False,
+)
+_BY_ENGINE = {"vllm": RELEASES, "sglang": (_SGLANG,), "trtllm": (_TRTLLM,)}
 
 
-def nearest_release(version: str | None) -> Release:
+def nearest_release(version: str | None, engine: str = "vllm") -> Release:
     """A version with no number in it, such as `nightly`, takes the newest."""
-    wanted = _position(version or "")
+    releases, wanted = _BY_ENGINE[engine], _position(version or "")
     if wanted is None:
-        return RELEASES[0]
-    return min(RELEASES, key=lambda release: abs((_position(release.version) or 0) - wanted))
+        return releases[0]
+    return min(releases, key=lambda release: abs((_position(release.version) or 0) - wanted))
 
 
 def _position(version: str) -> int | None:

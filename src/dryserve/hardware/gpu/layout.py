@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+GPUS_PER_NODE = 8
+
 
 class Layout(Struct, frozen=True):
     tp: int = 1
@@ -11,3 +13,8 @@ class Layout(Struct, frozen=True):
     @property
     def gpus(self) -> int:
         return self.tp * self.pp
+
+    def stage_layers(self, layers: int) -> list[int]:
+        """Spare layers go to the stages before the last, which has the head (get_pp_indices)."""
+        each, spare = divmod(layers, self.pp)
+        return [each + (1 <= self.pp - 1 - stage <= spare) for stage in range(self.pp)]

@@ -1,0 +1,105 @@
+"""The limits and the KV cache that an engine arrives at, for one `max_model_len`."""
+
+from bisect import bisect_left
+
+from msgspec import Struct
+
+from dryserve.catalog.devices import Gpu
+from dryserve.catalog.model import Model
+from dryserve.engine.releases import Release
+from dryserve.engine.settings import EngineSettings
+from dryserve.hardware.gpu.layout import Layout
+from dryserve.hardware.gpu.memory import MemoryPlan, Sizing, plan_memory
+from dryserve.scenario.schema import Engine
+
+SHORTEST_MODEL_LEN = 2  # One token in, one out.
+
+
+class Launch(Struct, frozen=True):
+    """What the engine is asked to start."""
+
+    model: Model
+    gpu: Gpu
+    layout: Layout
+    release: Release
+    flags: Engine
+
+
+class Attempt(Struct, frozen=True):
+    settings: EngineSettings
+    memory: MemoryPlan
+    blocks_that_fit: int
+
+    @property
+    def starts(self) -> bool:
+        """An override of the cache's size does not make the weights fit."""
+        return self.memory.kv > 0 and self.settings.max_model_len <= self.settings.usable_tokens
+
+
+def attempt(launch: Launch, max_model_len: int) -> Attempt:
+    model, layout, release, flags = launch.model, launch.layout, launch.release, launch.flags
+    budget, seqs = _batch_limits(launch, max_model_len)
+    utilization = flags.gpu_memory_utilization or release.default_utilization(
+        launch.gpu, layout, budget
+    )
+    sizing = Sizing(
+        utilization=1.0 if flags.kv_cache_memory_bytes else utilization,  # vLLM then ignores it.
+        share_of=release.utilization_is_of,
+        sorts_logits=release.sorts_logits,
+        counts_graphs=release.counts_graph_memory,
+        keeps_margin=release.measures_free_memory,
+        max_num_seqs=seqs,
+        max_num_batched_tokens=budget,
+    )
+    memory = plan_memory(model, launch.gpu, layout, sizing)
+    block_size = flags.block_size or release.block_size
+    stage_share = max(layout.stage_layers(model.layers)) / model.layers
+    block_bytes = block_size * model.kv_bytes_per_token(layout.tp) * stage_share
+    blocks = int((flags.kv_cache_memory_bytes or memory.kv) // block_bytes)
+
+    settings = EngineSettings(
+        name=release.engine,
+        version=release.version,
+        max_num_seqs=seqs,
+        max_num_batched_tokens=budget,
+        max_model_len=max_model_len,
+        block_size=block_size,
+        num_gpu_blocks=flags.num_gpu_blocks_override or blocks,
+        enable_prefix_caching=flags.enable_prefix_caching,
+        enable_chunked_prefill=flags.enable_chunked_prefill,
+        long_prefill_token_threshold=flags.long_prefill_token_threshold,
+        async_scheduling=_or_default(flags.async_scheduling, release.async_scheduling),
+        scheduling_policy=flags.scheduling_policy,
+        scheduler_reserve_full_isl=_or_default(
+            flags.scheduler_reserve_full_isl, release.reserve_full_isl
+        ),
+        watermark=flags.watermark or 0.0,
+        pipeline_parallel_size=layout.pp,
+    )
+    # An override ignores gpu_memory_utilization, so it is held against the whole GPU.
+    spare_bytes = memory.total - memory.weights - memory.overhead
+    return Attempt(settings, memory, int(spare_bytes // block_bytes))
+
+
+def longest_that_starts(launch: Launch, below: int) -> int | None:
+    """A search, since a defaulted budget, and so the memory that is left, follows the length."""
+    lengths = range(SHORTEST_MODEL_LEN, below)
+    fitting = bisect_left(lengths, True, key=lambda n: not attempt(launch, n).starts)
+    return lengths[fitting - 1] if fitting else None
+
+
+def _batch_limits(launch: Launch, max_model_len: int) -> tuple[int, int]:
+    """Follows EngineArgs._set_default_max_num_seqs_and_batched_tokens_args."""
+    flags = launch.flags
+    scale = 2 if flags.performance_mode == "throughput" else 1
+    budget, seqs = (scale * limit for limit in launch.release.batch_defaults(launch.gpu))
+    if not flags.enable_chunked_prefill:
+        budget = max(budget, max_model_len)
+    budget = flags.max_num_batched_tokens or min(
+        budget, (flags.max_num_seqs or seqs) * max_model_len
+    )
+    return budget, flags.max_num_seqs or min(seqs, budget)
+
+
+def _or_default(flag: bool | None, default: bool) -> bool:
+    return default if flag is None else flag
