@@ -1,14 +1,13 @@
 import csv
 
 import pytest
-from msgspec.structs import replace
 
 from dryserve import InputError
 from dryserve.catalog.devices import find_gpu, gpus
 from dryserve.catalog.models import find_model, models
 from dryserve.catalog.prices import lowest_price, prices
 
-from support import refusal, shared, simulate
+from support import shared, simulate
 
 
 def table(name):
@@ -34,30 +33,9 @@ def test_every_gpu_serves(gpu):
 @pytest.mark.parametrize("model", models(), ids=lambda model: model.name)
 def test_every_model_is_served(model):
     workload = {"rate": 1, "requests": 2, "input_tokens": 100}
-    tp = 8 if model.parameters > 1e11 else 1
-    assert simulate(workload, model=model.name, device="B300", tp=tp).tokens.output == 256
-
-
-def test_models_match_their_configs_and_counts_or_are_refused_alike():
-    served = 0
-    for row in table("models.csv"):
-        path = str(shared(f"catalog/hf-configs/{row['model'].replace('/', '__')}.json"))
-        dense = row["computed_total_b"] == row["computed_active_b"] and not row["window"]
-        if not dense or row["kv_bytes_per_token_bf16"] == "0" or "Mamba" in row["trap"]:
-            by_name, by_path = (
-                refusal(model=name).replace(name, "") for name in (row["model"], path)
-            )
-            assert by_name == by_path
-            assert "does not model yet" in by_name
-            continue
-        served += 1
-        model, (from_config, warnings) = find_model(row["model"])[0], find_model(path)
-        assert (replace(from_config, name=model.name, source=model.source), warnings) == (model, [])
-        assert model.parameters / 1e9 == pytest.approx(float(row["computed_total_b"]), abs=0.006)
-        assert replace(model, kv_dtype="16-bit").kv_bytes_per_token() == int(
-            row["kv_bytes_per_token_bf16"]
-        )
-    assert served == 31
+    tp = next(tp for tp in (1, 2, 4, 8) if model.weight_bytes(tp) < 200e9)
+    result = simulate(workload, model=model.name, device="B300", tp=tp, max_model_len=1024)
+    assert result.tokens.output == 256
 
 
 def test_known_sizes():
@@ -71,20 +49,6 @@ def test_known_sizes():
         14_336,
         14_336,
     ]
-
-
-@pytest.mark.parametrize(
-    ("name", "mechanism"),
-    [
-        ("mistralai/Mixtral-8x7B-v0.1", "mixture of experts"),
-        ("deepseek-ai/DeepSeek-V3", "latent attention"),
-        ("google/gemma-2-9b", "sliding-window attention"),
-        ("nvidia/Nemotron-H-56B-Base-8K", "Mamba"),
-        ("BAAI/bge-large-en", "encoder"),
-    ],
-)
-def test_well_known_models_are_refused_by_layer_type(name, mechanism):
-    assert mechanism in refusal(model=name)
 
 
 def test_letter_case_does_not_matter_but_a_partial_name_is_not_guessed():

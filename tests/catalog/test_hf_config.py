@@ -103,13 +103,8 @@ def test_an_unknown_family_is_read_with_a_warning(written):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"num_local_experts": 8}, "mixture of experts"),
-        ({"kv_lora_rank": 512}, "latent attention"),
-        ({"sliding_window": 128}, "sliding-window attention"),
         ({"layer_types": ["full_attention", "conv"]}, "conv layers"),
-        ({"hybrid_override_pattern": "M*"}, "Mamba"),
         ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
-        ({"ffn_config": {"moe_num_experts": 16}}, "mixture of experts"),
         ({"quantization": {"bits": 4}}, "quantised as mlx"),
         ({"torch_dtype": "float8_e4m3fn"}, "its dtype is 'float8_e4m3fn'"),
         ({"quantization_config": {"quant_method": "gptq", "bits": 3}}, "gptq int3"),

@@ -47,6 +47,7 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     unquantised_share: float = 0.0
     weight_only: bool = False  # The checkpoint keeps activations in 16 bits, whatever the GPU.
     scale_group: int = 0  # Weights along a row that share a scale, if not the whole row.
+    symmetric: bool = False  # Its int4 groups have no zero point.
     kv_dtype: Literal["16-bit", "fp8"] = "16-bit"  # What kv_cache_dtype "auto" gives.
     source: str = ""
 
@@ -60,6 +61,21 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def mlp_layers(self) -> int:
         """With a plain MLP."""
         return self.layers - self.layers_without_mlp - (self.experts.layers if self.experts else 0)
+
+    @property
+    def mechanisms(self) -> list[str]:
+        """The ways in which it departs from a dense text decoder with full attention."""
+        window = self.window
+        has = {
+            "moe": self.experts,
+            "mla": self.latent,
+            "sparse": self.latent and self.latent.indexer,
+            "window": window and not window.chunked,
+            "chunked": window and window.chunked,
+            "hybrid": self.recurrent,
+            "vision": self.vision_weights,
+        }
+        return [name for name, present in has.items() if present]
 
     def kv_heads_per_gpu(self, tp: int) -> int:
         return max(1, self.kv_heads // tp)  # With more GPUs than heads, each keeps a copy of one.
@@ -156,5 +172,5 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def _bytes_per_weight(self, unquantised_share: float) -> float:
         quantised = BYTES_PER_WEIGHT[self.weight_dtype]
         if self.weight_dtype == "int4" and self.scale_group:
-            quantised = 0.5 + 2.5 / self.scale_group
+            quantised = 0.5 + (2 if self.symmetric else 2.5) / self.scale_group
         return unquantised_share * 2 + (1 - unquantised_share) * quantised

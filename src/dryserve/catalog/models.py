@@ -3,26 +3,16 @@
 from functools import cache
 from pathlib import Path
 
-from msgspec import Struct
-
 from dryserve.catalog.hub import download_config
-from dryserve.catalog.layer_types import not_modelled
 from dryserve.catalog.model import Model
-from dryserve.catalog.tables import read_rows
-from dryserve.errors import InputError
+from dryserve.catalog.refusals import ENCODER, WELL_KNOWN_ENCODERS, not_modelled
+from dryserve.catalog.tables import read_lines
 from dryserve.scenario.load import local_config
-
-
-class _Unmodelled(Struct, frozen=True):
-    """A well-known model that is refused without a trip to the Hub."""
-
-    name: str
-    needs: str
 
 
 @cache
 def models() -> tuple[Model, ...]:
-    return read_rows("models.csv", Model)
+    return read_lines("models.jsonl", Model)
 
 
 def find_model(name: str) -> tuple[Model, list[str]]:
@@ -32,9 +22,9 @@ def find_model(name: str) -> tuple[Model, list[str]]:
         for model in models():
             if _goes_by(model.name, name):
                 return model, []
-        for row in read_rows("unmodelled.csv", _Unmodelled):
-            if _goes_by(row.name, name):
-                raise InputError(not_modelled(row.name, row.needs.split("; ")))
+        for encoder in WELL_KNOWN_ENCODERS:
+            if _goes_by(encoder, name):
+                raise not_modelled(encoder, [ENCODER])
         config = download_config(name, [model.name for model in models()])
 
     from dryserve.catalog.hf_config import read_config  # Kept out of start-up.

@@ -1,4 +1,4 @@
-"""Reads the catalogue's own CSV files."""
+"""Reads the catalogue's own files."""
 
 import csv
 from pathlib import Path
@@ -7,14 +7,20 @@ from typing import TypeVar
 import msgspec
 
 Row = TypeVar("Row")
+DATA = Path(__file__).parent / "data"
 
 
 def read_rows(name: str, row_type: type[Row]) -> tuple[Row, ...]:
     """An empty cell takes its field's default."""
-    with (Path(__file__).parent / "data" / name).open(encoding="utf-8", newline="") as file:
+    with (DATA / name).open(encoding="utf-8", newline="") as file:
         return tuple(
             msgspec.convert(
                 {key: cell for key, cell in row.items() if cell}, row_type, strict=False
             )
             for row in csv.DictReader(file)
         )
+
+
+def read_lines(name: str, row_type: type[Row]) -> tuple[Row, ...]:
+    """One JSON object a line, for rows with nested fields."""
+    return tuple(msgspec.json.Decoder(row_type).decode_lines((DATA / name).read_bytes()))

@@ -1,0 +1,97 @@
+"""Turns a checkpoint's lists of module names into the share of weights left in 16 bits."""
+
+import re
+from fnmatch import translate
+
+from msgspec.structs import replace
+
+from dryserve.catalog.hf_config.layers import Layer
+from dryserve.catalog.hf_config.modules import layer_modules
+from dryserve.catalog.hf_config.quantisation import Quantisation
+from dryserve.catalog.model import Model
+from dryserve.errors import InputError, quoted
+
+_STACKS = (
+    "model.layers",
+    "language_model.model.layers",
+    "model.language_model.layers",
+    "backbone.layers",
+    "transformer.h",
+)
+# Names of what is outside the text model's layers, too small to count, or 16-bit in any case.
+_NOT_COUNTED = re.compile(
+    r"head|embed|norm|gate\b|router|bias|conv1d|A_log|\.D$|vis(ion|ual)|project|merger|mtp"
+    r"|output_layer|experts\.\d|wte|wpe"
+)
+
+
+class _Patterns:
+    """Plain names match whole parts of a path: "gate" is not "gate_proj"."""
+
+    def __init__(self, patterns: list[str], model_name: str) -> None:
+        self.unmatched = set(patterns)
+        self._plain: set[str] = set()
+        self._expressions: dict[str, re.Pattern[str]] = {}
+        for pattern in patterns:
+            if pattern.startswith("re:"):
+                expression = pattern[3:]
+            elif "*" in pattern:
+                expression = f"{translate(pattern)}|{translate(pattern + '.*')}"
+            else:
+                self._plain.add(pattern)
+                continue
+            try:
+                self._expressions[pattern] = re.compile(expression)
+            except re.error as error:
+                raise InputError(
+                    f"model: cannot read how {model_name} is quantised: in the pattern "
+                    f"{quoted(pattern)}, {error}."
+                ) from None
+
+    def match(self, paths: list[str]) -> bool:
+        found = {p for p, regex in self._expressions.items() if any(map(regex.match, paths))}
+        for path in paths if self._plain else ():
+            parts = path.split(".")
+            ends = range(len(parts) + 1)
+            found |= self._plain & {".".join(parts[a:b]) for b in ends for a in range(b)}
+        self.unmatched -= found
+        return bool(found)
+
+
+def apply_exclusions(
+    model: Model, layers: list[Layer], mlp_module: str, config: Quantisation
+) -> tuple[Model, list[str]]:
+    """The model with its unquantised shares, and a warning if some names mean nothing to us."""
+    excluded = _Patterns(config.excluded, model.name)
+    targets = _Patterns(config.targets, model.name) if config.targets else None
+    modules = {layer: layer_modules(model, layer, mlp_module) for layer in set(layers)}
+    dense = routed = 0  # The weights that are quantised.
+    for number, layer in enumerate(layers):
+        for module in modules[layer]:
+            paths = [f"{stack}.{number}.{name}" for stack in _STACKS for name in module.names]
+            is_target = targets is None or targets.match(paths)
+            if not excluded.match(paths) and is_target:
+                routed += module.weights if module.routed else 0
+                dense += 0 if module.routed else module.weights
+
+    experts = model.experts
+    if experts:
+        experts = replace(experts, unquantised_share=round(1 - routed / model.routed_weights(), 6))
+    share = round(1 - dense / model.dense_weights(), 6)
+    unmatched = excluded.unmatched | (targets.unmatched if targets else set())
+    return replace(model, experts=experts, unquantised_share=share), _warnings(model, unmatched)
+
+
+def _warnings(model: Model, unmatched: set[str]) -> list[str]:
+    def matters(pattern: str) -> bool:
+        layer = re.search(r"layers\D{1,2}(\d{1,9})", pattern)
+        is_draft_layer = layer is not None and int(layer[1]) >= model.layers
+        return not is_draft_layer and not _NOT_COUNTED.search(pattern)
+
+    unknown = sorted(filter(matters, unmatched))
+    if not unknown:
+        return []
+    return [
+        f"The quantisation config of {model.name} names modules that dryserve cannot place, such "
+        f"as {quoted(unknown[0])} ({len(unknown)} in all). The size of its weights may be wrong."
+    ]

@@ -1,0 +1,77 @@
+"""Spots, in a config, what is not modelled, so that it is refused and never misread."""
+
+import re
+
+from dryserve.catalog.hf_config.keys import Keys
+from dryserve.catalog.refusals import ENCODER
+
+# A key that matches, with a value that is not empty, shows the mechanism.
+_TELLING_KEYS = {
+    "Mamba-1 layers": r"mamba_dt_rank|attn_layer_period",
+    "recurrent layers and no attention": r"state_size|ssm_cfg",
+    "attention and Mamba side by side in a layer": r"mamba_d_ssm|ssm_multipliers",
+    "linear attention other than the gated delta rule": r"linear_attn_config",
+    "experts in a latent space": r"moe_latent_size",
+    "experts that compute nothing": r"zero_expert_num",
+    "block-sparse or compressed attention": r"blocksparse_.*|compress_ratios",
+    "layers of differing shapes": r"block_configs|per_layer_config|.*_per_layer|global_head_dim",
+    "embeddings for each layer": r".*_per_layer_input",
+    "shared KV layers": r"num_kv_shared_layers|use_cla",
+    "layers that run more than once": r"total_ut_steps|num_mem_blocks",
+    "cross-attention": r"is_encoder_decoder|cross_attention_layers|add_cross_attention",
+    "bidirectional attention": r"use_bidirectional_attention",
+    "an audio tower": r"audio_config|audio_processor|thinker_config",
+}
+# In a class that we do not know, a key like these that was not read may change the shape.
+_SHAPES = re.compile(
+    r"expert|moe|mamba|ssm|conv|^linear_|lora_rank|^index|window|^swa_|sparse|dense_|head_dim"
+    r"|_heads$|attention_groups|kv_|layer_types|_pattern$|_layers$|^(ffn|attn)_config$"
+)
+_HARMLESS = re.compile(
+    r"loss|dropout|bias|rout(er|ing)|norm|scal(e|ing)|jitter|capacity|rope|mtp|nextn|_act$"
+    r"|chunk_size|kernels|^max_window_layers$|^qk_head_dim$"
+)
+_GENERATES = re.compile(r".*(ForCausalLM|LMHeadModel|ForConditionalGeneration)")
+_ENCODER_TYPES = re.compile(r".*bert.*|mpnet|electra")
+
+
+class UnmodelledError(Exception):
+    """Its arguments are the mechanisms, in words."""
+
+
+def refuse_unmodelled(whole: Keys, text: Keys) -> None:
+    present = [key for keys in (whole, text) for key, value in keys.values.items() if value]
+    found = [
+        mechanism
+        for mechanism, pattern in _TELLING_KEYS.items()
+        if any(re.fullmatch(pattern, key) for key in present)
+    ]
+    if _has_entry_besides(text, "attn_type_list", 1):
+        found.append("lightning attention")
+    if (
+        text.size("index_topk_freq", default=1) > 1
+        or _has_entry_besides(text, "indexer_types", "full")
+        or _has_entry_besides(text, "index_topk_pattern", "F")
+    ):
+        found.append("an indexer that several layers share")
+    architectures = whole.values.get("architectures")
+    names = [str(name) for name in architectures] if isinstance(architectures, list) else []
+    if _ENCODER_TYPES.fullmatch(whole.text("model_type")):
+        found.append(ENCODER)
+    elif names and not any(map(_GENERATES.fullmatch, names)):
+        found.append(f"the architecture {names[0]}")
+    if found:
+        raise UnmodelledError(*found)
+
+
+def refuse_unread(text: Keys) -> None:
+    keys = sorted(key for key in text.unread if _SHAPES.search(key) and not _HARMLESS.search(key))
+    if keys:
+        raise UnmodelledError(f"layers described by {', '.join(keys)}")
+
+
+def _has_entry_besides(keys: Keys, key: str, usual: object) -> bool:
+    entries = keys.values[key] if keys.first(key) else []
+    if not isinstance(entries, list | str):
+        raise keys.bad(key, "a list with an entry for each layer")
+    return any(entry != usual for entry in entries)
