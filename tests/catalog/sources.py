@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from dryserve.catalog.hf_config import read_config
 from dryserve.catalog.tables import DATA
 
-_LONG_CONTEXT = ({"max_position_embeddings": 262_144}, "with the context of the 2507 releases")
+_LONG_CONTEXT = ({"max_position_embeddings": 262_144}, "with the 2507 30B model's context")
 _ONLY_INNER_MLPS = ["self_attn", "model.layers.0", "model.layers.125"]
 _GEMMA_12B = {
     "hidden_size": 3840,
@@ -30,11 +30,13 @@ _GEMMA_12B = {
 CHANGES = {
     "meta-llama/Llama-3.1-405B-Instruct-FP8": (
         {"quantization_config": {"modules_to_not_convert": _ONLY_INNER_MLPS}},
-        "its list of exclusions is cut short: attention and the first and last layers stay 16-bit",
+        "its list of exclusions is cut short: attention and the first and last layers are 16-bit, "
+        "as in meta-llama/llama-models",
     ),
     "meta-llama/Llama-4-Maverick-17B-128E-Instruct-FP8": (
         {"quantization_config": {"ignore": ["re:(?!.*\\.experts\\.)"]}},
-        "it lacks the list of exclusions: only routed experts are fp8",
+        "it lacks the list of exclusions: only routed experts are fp8, as in "
+        "meta-llama/llama-models",
     ),
     "zai-org/GLM-4.7-FP8": (
         {"quantization_config": {"quant_method": "fp8"}},

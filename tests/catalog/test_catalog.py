@@ -1,5 +1,3 @@
-import csv
-
 import pytest
 
 from dryserve import InputError
@@ -7,16 +5,12 @@ from dryserve.catalog.devices import find_gpu, gpus
 from dryserve.catalog.models import find_model, models
 from dryserve.catalog.prices import lowest_price, prices
 
+from catalog.sources import table
 from support import shared, simulate
 
 
-def table(name):
-    with shared(f"catalog/{name}").open() as file:
-        return list(csv.DictReader(file))
-
-
 def test_every_gpu_matches_its_source():
-    rows = [row for row in table("devices.csv") if row["kind"] == "gpu"]
+    rows = [row for row in table(shared("catalog/devices.csv")) if row["kind"] == "gpu"]
     assert [gpu.name for gpu in gpus()] == [row["device"] for row in rows]
     for gpu, row in zip(gpus(), rows, strict=True):
         assert (gpu.fp16_tflops, gpu.memory_gb_per_s) == (

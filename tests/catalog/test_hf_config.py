@@ -4,29 +4,8 @@ import pytest
 
 from dryserve.catalog.models import find_model
 
+from catalog.made_up import ATTENTION, CONFIG, EMBEDDING, MLP
 from support import refusal, simulate
-
-CONFIG = {
-    "architectures": ["LlamaForCausalLM"],
-    "model_type": "llama",
-    "hidden_size": 64,
-    "intermediate_size": 96,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 4,
-    "num_key_value_heads": 2,
-    "vocab_size": 1000,
-    "max_position_embeddings": 4096,
-}
-ATTENTION, MLP, EMBEDDING = 64 * (64 + 32 + 32 + 64), 3 * 64 * 96, 1000 * 64
-
-
-@pytest.fixture
-def written(tmp_path):
-    def write(**changes):
-        (tmp_path / "config.json").write_text(json.dumps(CONFIG | changes))
-        return str(tmp_path / "config.json")
-
-    return write
 
 
 def test_a_file_or_its_folder_is_counted_by_hand(written, tmp_path):
@@ -51,29 +30,10 @@ def test_a_file_or_its_folder_is_counted_by_hand(written, tmp_path):
         ({"rope_scaling": {"rope_type": "llama3", "factor": 8.0}}, "context", 4096),
         ({"sliding_window": 128, "use_sliding_window": False}, "context", 4096),
         ({"sliding_window": 4096}, "context", 4096),
-        ({"quantization_config": {"quant_method": "fp8"}}, "weight_dtype", "fp8"),
-        ({"quantization_config": {"quant_method": "gptq", "bits": 4}}, "weight_dtype", "int4"),
     ],
 )
 def test_keys_that_change_the_shape(written, changes, field, expected):
     assert getattr(find_model(written(**changes))[0], field) == expected
-
-
-def test_modules_left_unquantised_keep_two_bytes(written):
-    quantisation = {
-        "quant_method": "compressed-tensors",
-        "config_groups": {"group_0": {"weights": {"num_bits": 8, "type": "float"}}},
-        "ignore": ["lm_head", "re:.*self_attn"],
-    }
-    model, _ = find_model(written(quantization_config=quantisation))
-    assert model.weight_bytes() == pytest.approx(2 * (2 * ATTENTION + MLP) + 4 * EMBEDDING)
-
-
-def test_nvidias_second_file_is_read(written, tmp_path):
-    formats = {"quantization": {"quant_algo": "FP8", "kv_cache_quant_algo": "FP8"}}
-    (tmp_path / "hf_quant_config.json").write_text(json.dumps(formats))
-    model, _ = find_model(written())
-    assert (model.weight_dtype, model.kv_dtype) == ("fp8", "fp8")
 
 
 def test_a_quantised_name_with_a_plain_config_is_pointed_out(tmp_path):
@@ -104,12 +64,38 @@ def test_an_unknown_family_is_read_with_a_warning(written):
     ("changes", "words"),
     [
         ({"layer_types": ["full_attention", "conv"]}, "conv layers"),
+        ({"layer_types": ["mamba", "hybrid"]}, "hybrid layers"),
+        ({"layer_types": ["mamba", "mamba"]}, "recurrent layers and no attention"),
+        ({"layer_types": ["linear_attention", "full_attention"]}, "other than Mamba-2"),
+        ({"layer_types": ["sliding_attention", "chunked_attention"]}, "both sliding-window and"),
+        ({"model_type": "jamba", "attn_layer_period": 8, "mamba_dt_rank": 4}, "Mamba-1 layers"),
+        ({"model_type": "mamba2", "state_size": 128}, "no attention"),
+        ({"model_type": "falcon_h1", "mamba_d_ssm": 64}, "side by side"),
+        ({"linear_attn_config": {"kda_layers": [1]}}, "other than the gated delta rule"),
+        ({"attn_type_list": [0, 1]}, "lightning attention"),
+        ({"num_kv_shared_layers": 1}, "shared KV layers"),
+        ({"moe_latent_size": 16}, "experts in a latent space"),
+        ({"index_topk_freq": 4}, "an indexer that several layers share"),
+        ({"index_topk": 64}, "sparse attention without a latent cache"),
+        ({"v_head_dim": 8}, "keys and values of differing widths"),
+        ({"text_config": CONFIG | {"cross_attention_layers": [1]}}, "cross-attention"),
+        ({"audio_config": {"d_model": 8}}, "an audio tower"),
+        ({"ffn_config": {"moe_num_experts": 16}}, "experts described in a section"),
+        ({"mamba_d_state": 16}, "layers described by mamba_d_state"),
+        ({"model_type": "novel", "share_expert_dim": 8}, "layers described by share_expert_dim"),
         ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
-        ({"quantization": {"bits": 4}}, "quantised as mlx"),
         ({"torch_dtype": "float8_e4m3fn"}, "its dtype is 'float8_e4m3fn'"),
-        ({"quantization_config": {"quant_method": "gptq", "bits": 3}}, "gptq int3"),
-        ({"quantization_config": {"quant_method": "bitsandbytes"}}, "bitsandbytes"),
-        ({"quantization_config": "fp8"}, "cannot read how"),
+        ({"num_local_experts": 8}, "has no num_experts_per_tok"),
+        ({"num_experts": 8, "num_experts_per_tok": 9}, "num_experts_per_tok is 9; it must be"),
+        ({"num_experts": 8, "mlp_only_layers": "0"}, "mlp_only_layers is '0'"),
+        ({"kv_lora_rank": 512}, "has no qk_rope_head_dim"),
+        ({"layer_types": ["full_attention"]}, "an entry for each of the 2 layers"),
+        ({"layer_types": ["sliding_attention"] * 2}, "has no sliding_window"),
+        ({"sliding_window": -1}, "config.json: sliding_window is -1"),
+        ({"text_config": []}, "text_config is []; it must be a JSON object"),
+        ({"text_config": CONFIG | {"hidden_size": 0}}, "text_config.hidden_size is 0"),
+        ({"vision_config": {"hidden_size": 8}}, "has no vision_config.num_hidden_layers"),
+        ({"tie_word_embeddings": "no"}, "tie_word_embeddings is 'no'"),
         ({"hidden_size": None}, "has no hidden_size"),
         ({"hidden_size": -1}, "hidden_size is -1"),
         ({"vocab_size": "many"}, "vocab_size is 'many'"),

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from msgspec.structs import replace
 
@@ -5,7 +7,7 @@ from dryserve.catalog.models import find_model, models
 from dryserve.catalog.refusals import WELL_KNOWN_ENCODERS
 
 from catalog.sources import build, config_path, decoders, table
-from support import refusal, shared
+from support import command, refusal, shared
 
 GIB = 2**30
 
@@ -63,3 +65,30 @@ def test_weights_with_a_vision_tower_are_those_that_vllm_logs(name, tp, logged_g
     """vLLM 0.19.0, in llm-d-planner's runs. Its figure holds RoPE's table of sines as well."""
     weights_gib = find_model(name)[0].weight_bytes(tp) / GIB
     assert weights_gib + rope_table_gib == pytest.approx(logged_gib, rel=0.006)
+
+
+@pytest.mark.parametrize(
+    ("name", "one_byte_weights"),
+    [
+        ("Llama-3.1-405B-Instruct-FP8", 124 * 3 * 16384 * 53248),
+        ("Llama-4-Maverick-17B-128E-Instruct-FP8", 24 * 128 * 3 * 5120 * 8192),
+    ],
+)
+def test_metas_fp8_checkpoints_keep_much_in_16_bits(name, one_byte_weights):
+    model = find_model(name)[0]
+    in_16_bits = 2 * (model.parameters + model.vision_weights)
+    assert model.weight_bytes() == pytest.approx(in_16_bits - one_byte_weights, rel=1e-5)
+
+
+def test_the_list_has_a_line_for_each_model_in_80_columns():
+    lines = command("list", "models", COLUMNS="80").stdout.splitlines()
+    assert [line.split()[0] for line in lines[2 : 2 + 81]] == [model.name for model in models()]
+    assert ["zai-org/GLM-5", "744", "41.8", "bf16", "198K", "ELS"] in map(str.split, lines)
+    assert {
+        "name": "mistralai/Mixtral-8x7B-v0.1",
+        "parameters_b": 46.7,
+        "active_parameters_b": 12.88,
+        "weight_dtype": "bf16",
+        "context": 32768,
+        "mechanisms": ["moe"],
+    } in json.loads(command("list", "models", "--json").stdout)

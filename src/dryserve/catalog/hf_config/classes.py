@@ -33,10 +33,20 @@ _LLAMA_4 = {
 }
 # Qwen gives a window in every config, and uses it only when told to.
 _QWEN = {"use_sliding_window": False, "max_window_layers": 28}
-_QWEN_NEXT = {"head_dim": 256, "full_attention_interval": 4, "attn_output_gate": True}
+_QWEN_NEXT = {
+    "head_dim": 256,
+    "attn_output_gate": True,
+    "full_attention_interval": 4,
+    "linear_num_key_heads": 16,
+    "linear_num_value_heads": 32,
+    "linear_key_head_dim": 128,
+    "linear_value_head_dim": 128,
+    "linear_conv_kernel_dim": 4,
+}
 _THREE_WINDOWED_IN_FOUR = {"sliding_window": 4096, "sliding_window_pattern": 4}
 _MAMBA_2 = {
     "mamba_n_heads": 128,
+    "mamba_d_head": "auto",
     "mamba_n_groups": 1,
     "mamba_d_state": 256,
     "mamba_d_conv": 4,
@@ -44,7 +54,8 @@ _MAMBA_2 = {
 }
 
 _BY_TYPES = {
-    "llama phi3 granite olmo olmo2 olmoe internlm2 glm4_moe glm4v_moe_text": ModelClass(),
+    "llama phi3 granite olmo olmo2 olmoe internlm2 ministral3": ModelClass(),
+    "glm4_moe glm4v_moe_text": ModelClass(),
     "deepseek deepseek_v2 deepseek_v3 deepseek_v32 kimi_k2 glm_moe_dsa": ModelClass(),
     "glm4_moe_lite": ModelClass({"first_k_dense_replace": 1}),
     "gpt_neox gptj phi nemotron": ModelClass(mlp_matrices=2),
@@ -54,7 +65,7 @@ _BY_TYPES = {
     "cohere smollm3 ernie4_5 ernie4_5_moe": ModelClass(_TIED),
     "cohere2": ModelClass({**_TIED, **_THREE_WINDOWED_IN_FOUR}),
     "olmo3 exaone4": ModelClass(_THREE_WINDOWED_IN_FOUR),
-    "mistral": ModelClass({"num_key_value_heads": 8, "sliding_window": 4096}),
+    "mistral ministral": ModelClass({"num_key_value_heads": 8, "sliding_window": 4096}),
     "mixtral phimoe minimax_m2": ModelClass(
         {"num_key_value_heads": 8}, mlp_module="block_sparse_moe"
     ),

@@ -1,7 +1,7 @@
 """Turns a checkpoint's lists of module names into the share of weights left in 16 bits."""
 
 import re
-from fnmatch import translate
+from collections import defaultdict
 
 from msgspec.structs import replace
 
@@ -18,6 +18,7 @@ _STACKS = (
     "backbone.layers",
     "transformer.h",
 )
+_ONE_LAYER = re.compile(r"layers\.(\d{1,9})(\.|$)")
 # Names of what is outside the text model's layers, too small to count, or 16-bit in any case.
 _NOT_COUNTED = re.compile(
     r"head|embed|norm|gate\b|router|bias|conv1d|A_log|\.D$|vis(ion|ual)|project|merger|mtp"
@@ -30,32 +31,30 @@ class _Patterns:
 
     def __init__(self, patterns: list[str], model_name: str) -> None:
         self.unmatched = set(patterns)
-        self._plain: set[str] = set()
-        self._expressions: dict[str, re.Pattern[str]] = {}
+        # Lists run to a thousand names, most of which are for one layer.
+        self._by_layer: dict[int | None, dict[str, re.Pattern[str]]] = defaultdict(dict)
         for pattern in patterns:
-            if pattern.startswith("re:"):
-                expression = pattern[3:]
-            elif "*" in pattern:
-                expression = f"{translate(pattern)}|{translate(pattern + '.*')}"
-            else:
-                self._plain.add(pattern)
-                continue
+            layer = None if pattern.startswith("re:") else _ONE_LAYER.search(pattern)
             try:
-                self._expressions[pattern] = re.compile(expression)
-            except re.error as error:
+                self._by_layer[int(layer[1]) if layer else None][pattern] = _compiled(pattern)
+            except (re.error, OverflowError, RecursionError) as error:
                 raise InputError(
                     f"model: cannot read how {model_name} is quantised: in the pattern "
                     f"{quoted(pattern)}, {error}."
                 ) from None
 
-    def match(self, paths: list[str]) -> bool:
-        found = {p for p, regex in self._expressions.items() if any(map(regex.match, paths))}
-        for path in paths if self._plain else ():
-            parts = path.split(".")
-            ends = range(len(parts) + 1)
-            found |= self._plain & {".".join(parts[a:b]) for b in ends for a in range(b)}
+    def match(self, layer: int, paths: list[str]) -> bool:
+        candidates = self._by_layer[None] | self._by_layer[layer]
+        found = {pattern for pattern, regex in candidates.items() if any(map(regex.match, paths))}
         self.unmatched -= found
         return bool(found)
+
+
+def _compiled(pattern: str) -> re.Pattern[str]:
+    if pattern.startswith("re:"):
+        return re.compile(pattern[3:])
+    parts = ".*".join(map(re.escape, pattern.split("*")))
+    return re.compile(rf"(.*\.)?{parts}(\.|$)")
 
 
 def apply_exclusions(
@@ -69,8 +68,8 @@ def apply_exclusions(
     for number, layer in enumerate(layers):
         for module in modules[layer]:
             paths = [f"{stack}.{number}.{name}" for stack in _STACKS for name in module.names]
-            is_target = targets is None or targets.match(paths)
-            if not excluded.match(paths) and is_target:
+            is_target = targets is None or targets.match(number, paths)
+            if not excluded.match(number, paths) and is_target:
                 routed += module.weights if module.routed else 0
                 dense += 0 if module.routed else module.weights
 

@@ -56,11 +56,14 @@ def read_layers(keys: Keys) -> list[Layer]:
     if unknown := [name for name in names if name not in _MIXERS and name not in _LONE_MLPS]:
         raise UnmodelledError(*(f"{name} layers" for name in dict.fromkeys(unknown)))
 
-    if list_key == "hybrid_override_pattern" or any(name in _LONE_MLPS for name in names):
+    if names:  # The list has the last word.
+        keys.first("_sliding_window_pattern", "sliding_window_pattern", "attn_layer_indices")
+
+    # In Nemotron's hybrids a layer holds one block, and never two.
+    if any(name in _LONE_MLPS or name in ("M", "*") for name in names):
         layers = [Layer(_MIXERS.get(name), _LONE_MLPS.get(name)) for name in names]
     else:
-        implied = _implied_mixers(keys, count)
-        mixers = [_MIXERS[name] for name in names] or implied
+        mixers = [_MIXERS[name] for name in names] or _implied_mixers(keys, count)
         sparse = _expert_layers(keys, count)
         layers = [Layer(m, "experts" if n in sparse else "dense") for n, m in enumerate(mixers)]
     if all(layer.mixer in (None, "recurrent") for layer in layers):

@@ -184,6 +184,5 @@ def _group_format(weights: _Numbers, activations: _Numbers | None) -> _Format | 
             return _Format("int8", group, weight_only)
         case "int4", _ if weight_only:
             return _Format("int4", group, weight_only, weights.symmetric)
-    return (
-        f"{weights}{'' if weight_only else ' with its activations'} in groups of {group or 'a row'}"
-    )
+    rounded = "weights" if weight_only else "weights and activations"
+    return f"{weights} {rounded} with a scale for each {group or 'row'}"

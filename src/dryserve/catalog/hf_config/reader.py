@@ -35,21 +35,14 @@ def _read(whole: Keys, name: str) -> tuple[Model, list[str]]:
     activation = keys.text("hidden_act", "mlp_hidden_act", default="silu")
     guess = ModelClass(mlp_matrices=3 if activation in ("silu", "swiglu") else 2)
     model_class = CLASSES.get(model_type, guess)
-    inherited = {key: whole.values[key] for key in _INHERITED if key in whole.values}
+    inherited = {key: whole.values[key] for key in _INHERITED if whole.first(key)}
     keys = keys.over({**model_class.defaults, **inherited})
 
     refuse_unmodelled(whole, keys)
     layers = read_layers(keys)
     model = _shape(name, keys, whole, layers, model_class)
-    warnings = []
-    if model_type not in CLASSES:
-        refuse_unread(keys)
-        warnings.append(
-            f"model_type {quoted(whole.values.get('model_type'))} is not one that dryserve knows. "
-            f"By its keys it is taken to be a decoder ({', '.join(model.mechanisms) or 'dense'}) "
-            f"with {model.mlp_matrices} matrices in each MLP and {model.parameters / 1e9:,.2f} "
-            "billion parameters: check that against its model card."
-        )
+    refuse_unread(keys, model_class.defaults)
+    warnings = [] if model_type in CLASSES else [_unknown_class(model, keys)]
 
     if quantisation := find_quantisation(whole, keys):
         model = apply_formats(model, quantisation)
@@ -66,6 +59,15 @@ def _read(whole: Keys, name: str) -> tuple[Model, list[str]]:
             "weights are taken to be 16-bit."
         )
     return model, warnings
+
+
+def _unknown_class(model: Model, keys: Keys) -> str:
+    return (
+        f"model_type {quoted(keys.values.get('model_type'))} is not one that dryserve knows. By "
+        f"its keys it is taken to be a decoder ({', '.join(model.mechanisms) or 'dense'}) with "
+        f"{model.mlp_matrices} matrices in each MLP and {model.parameters / 1e9:,.2f} billion "
+        "parameters: check that against its model card."
+    )
 
 
 def _shape(name: str, keys: Keys, whole: Keys, layers: list[Layer], kind: ModelClass) -> Model:

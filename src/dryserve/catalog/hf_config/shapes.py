@@ -4,6 +4,7 @@ from dryserve.catalog.hf_config.keys import Keys
 from dryserve.catalog.hf_config.layers import EXPERT_COUNT, Layer, window_tokens
 from dryserve.catalog.hf_config.unmodelled import UnmodelledError
 from dryserve.catalog.mechanisms import Experts, Indexer, Latent, Recurrent, Window
+from dryserve.errors import InputError
 
 # With "auto", vLLM keeps the state in the model's own format.
 _STATE_BYTES = {"auto": 2, "bfloat16": 2, "float16": 2, "float32": 4}
@@ -87,7 +88,12 @@ def read_recurrent(keys: Keys, layers: list[Layer], hidden: int) -> Recurrent | 
         heads = keys.size("mamba_num_heads", "mamba_n_heads")
         width = hidden * keys.size("mamba_expand", "expand", default=2)
         key = keys.first("mamba_head_dim", "mamba_d_head")
-        head_dim = keys.size(key) if key and keys.values[key] != "auto" else width // heads
+        if key and keys.values[key] != "auto":
+            head_dim = keys.size(key)
+        elif width % heads:
+            raise InputError(f"{keys.path}: a width of {width} does not make {heads} Mamba heads.")
+        else:
+            head_dim = width // heads
     else:
         raise UnmodelledError("recurrent layers other than Mamba-2 or the gated delta rule")
     return Recurrent(

@@ -1,6 +1,7 @@
 """Spots, in a config, what is not modelled, so that it is refused and never misread."""
 
 import re
+from collections.abc import Iterable
 
 from dryserve.catalog.hf_config.keys import Keys
 from dryserve.catalog.refusals import ENCODER
@@ -13,8 +14,10 @@ _TELLING_KEYS = {
     "linear attention other than the gated delta rule": r"linear_attn_config",
     "experts in a latent space": r"moe_latent_size",
     "experts that compute nothing": r"zero_expert_num",
-    "block-sparse or compressed attention": r"blocksparse_.*|compress_ratios",
-    "layers of differing shapes": r"block_configs|per_layer_config|.*_per_layer|global_head_dim",
+    "block-sparse attention": r"blocksparse_.*|sparse_attention_config",
+    "compressed attention": r"compress_ratios",
+    "experts described in a section of their own": r"ffn_config",
+    "layers of differing shapes": r"block_configs|per_layer_config|(global|swa)_head_dim",
     "embeddings for each layer": r".*_per_layer_input",
     "shared KV layers": r"num_kv_shared_layers|use_cla",
     "layers that run more than once": r"total_ut_steps|num_mem_blocks",
@@ -22,14 +25,14 @@ _TELLING_KEYS = {
     "bidirectional attention": r"use_bidirectional_attention",
     "an audio tower": r"audio_config|audio_processor|thinker_config",
 }
-# In a class that we do not know, a key like these that was not read may change the shape.
+# A key like these that was not read may change the shape.
 _SHAPES = re.compile(
     r"expert|moe|mamba|ssm|conv|^linear_|lora_rank|^index|window|^swa_|sparse|dense_|head_dim"
-    r"|_heads$|attention_groups|kv_|layer_types|_pattern$|_layers$|^(ffn|attn)_config$"
+    r"|_heads$|attention_groups|kv_|layer_types|_pattern$|_layers$|_per_layer|^attn_config$"
 )
 _HARMLESS = re.compile(
-    r"loss|dropout|bias|rout(er|ing)|norm|scal(e|ing)|jitter|capacity|rope|mtp|nextn|_act$"
-    r"|chunk_size|kernels|^max_window_layers$|^qk_head_dim$"
+    r"loss|dropout|bias|rout(er|ing)|norm|scal(e|ing)|jitter|capacity|aux|rope|mtp|nextn|_act$"
+    r"|chunk_size|kernels|overlap|^moe_gate$|^max_window_layers$|^qk_head_dim$"
 )
 _GENERATES = re.compile(r".*(ForCausalLM|LMHeadModel|ForConditionalGeneration)")
 _ENCODER_TYPES = re.compile(r".*bert.*|mpnet|electra")
@@ -64,9 +67,10 @@ def refuse_unmodelled(whole: Keys, text: Keys) -> None:
         raise UnmodelledError(*found)
 
 
-def refuse_unread(text: Keys) -> None:
-    keys = sorted(key for key in text.unread if _SHAPES.search(key) and not _HARMLESS.search(key))
-    if keys:
+def refuse_unread(text: Keys, usual: Iterable[str]) -> None:
+    """`usual` are the keys of the model's class, which it has even if it does not use them."""
+    unread = sorted(text.unread.difference(usual))
+    if keys := [key for key in unread if _SHAPES.search(key) and not _HARMLESS.search(key)]:
         raise UnmodelledError(f"layers described by {', '.join(keys)}")
 
 

@@ -18,4 +18,5 @@ def vision_weights(whole: Keys, text_hidden: int) -> int:
     )
     merged = 4 * hidden if merges else hidden  # Every tower that we have seen merges two by two.
     in_layer = hidden * (4 * hidden + (3 if gated else 2) * width)
-    return layers * in_layer + merged * (merged + text_hidden)
+    mergers = 1 + len(tower.layer_numbers("deepstack_visual_indexes") or ())
+    return layers * in_layer + mergers * merged * (merged + text_hidden)
