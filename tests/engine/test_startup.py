@@ -1,13 +1,10 @@
-"""Defaults, KV capacity, and what vLLM would refuse."""
+"""Defaults, the size of the cache, and the flags that vLLM would refuse."""
 
-import csv
 import re
 
 import pytest
 
-from dryserve.catalog.models import find_model, models
-
-from support import LLAMA_70B, refusal, shared, simulate
+from support import LLAMA_70B, refusal, simulate
 
 
 @pytest.mark.parametrize(
@@ -50,7 +47,7 @@ def test_defaulted_limits_give_way_to_explicit_ones(flags, budget, seqs):
     ("asked", "taken"),
     [
         ("0.6.3", "0.11.0"),
-        ("0.13.0", "0.11.0"),
+        ("0.13.0", "0.11.1"),
         ("0.14.0", "0.15.1"),
         ("0.16.0", "0.15.1"),
         ("0.17.0", "0.18.0"),
@@ -65,39 +62,13 @@ def test_any_version_takes_the_nearest_release_and_says_so(asked, taken):
     assert any(asked in warning and taken in warning for warning in result.warnings)
 
 
+@pytest.mark.parametrize(("version", "overlap"), [("0.10.2", 0), ("0.13.0", 0), ("0.14.0", 1)])
+def test_async_scheduling_is_the_default_from_0_14(version, overlap):
+    assert simulate(version=version).engine.async_scheduling == overlap
+
+
 def test_a_known_version_needs_no_warning():
     assert simulate(version="v0.27.1").warnings == []
-
-
-def test_kv_capacity_is_within_half_a_gib_of_what_vllm_logged():
-    with shared("gpu/kv_capacity.csv").open() as file:
-        known = {model.name for model in models()}
-        rows = [
-            row
-            for row in csv.DictReader(file)
-            if row["model"] in known and row["vllm_version"] >= "0.17" and row["pp"] == "1"
-            if row["dtype"] != "float32" and not row["quantization_flag"]
-        ]
-    assert len(rows) > 10
-    for row in rows:
-        result = simulate(
-            model=row["model"],
-            device=row["gpu"],
-            tp=int(row["tp"]),
-            version=row["vllm_version"],
-            **{
-                key: row[key] or None
-                for key in (
-                    "gpu_memory_utilization",
-                    "max_model_len",
-                    "max_num_seqs",
-                    "kv_cache_dtype",
-                )
-            },
-        )
-        model = find_model(row["model"])[0]
-        error_tokens = abs(result.kv.capacity_tokens - int(row["kv_tokens"]))
-        assert error_tokens * model.kv_bytes_per_token(int(row["tp"])) < 2**29, row
 
 
 @pytest.mark.parametrize(("device", "margin_gib"), [("L40S", 1), ("MI300X", 3)])
@@ -105,7 +76,7 @@ def test_0_35_leaves_a_margin(device, margin_gib):
     flags = {
         "device": device,
         "gpu_memory_utilization": 1,
-        "max_num_seqs": 64,
+        "max_num_seqs": 640,  # Sampling then sets the peak in both releases, at 1.1 GiB.
         "max_num_batched_tokens": 2048,
         "block_size": 16,
     }

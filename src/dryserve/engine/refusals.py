@@ -1,31 +1,28 @@
-"""What an engine would refuse to start with, and what would work instead."""
+"""The flags and sizes that an engine would refuse, and what would work instead."""
 
 from msgspec.structs import replace
 
+from dryserve.catalog.model import BYTES_PER_WEIGHT
+from dryserve.engine.layouts import expert_groups_that_work
 from dryserve.engine.settings import EngineSettings
 from dryserve.engine.sizing import SHORTEST_MODEL_LEN, Launch, attempt
 from dryserve.errors import InputError
 from dryserve.hardware.gpu.layout import GPUS_PER_NODE, Layout
-from dryserve.hardware.gpu.memory import split_problem
 
 _KEY = "deployment.engine"
-
-
-def check_layout(launch: Launch) -> None:
-    model, tp = launch.model, launch.layout.tp
-    problem = split_problem(model, tp)
-    if not problem and launch.layout.gpus > GPUS_PER_NODE:
-        problem = "more than one node is not modelled yet"
-    if problem:
-        possible = [str(n) for n in range(1, GPUS_PER_NODE + 1) if not split_problem(model, n)]
-        raise InputError(
-            f"deployment.tp cannot be {tp} for {model.name}: {problem}. It can be "
-            f"{', '.join(possible)}."
-        )
+_WIDEST_TP = 1024
 
 
 def check_flags(launch: Launch) -> None:
     model, release, flags = launch.model, launch.release, launch.flags
+    family = launch.gpu.family
+    if (family, model.weight_dtype) in release.cannot_load:
+        others = ", ".join(d for d in BYTES_PER_WEIGHT if (family, d) not in release.cannot_load)
+        raise InputError(
+            f"deployment.device: {release.title} {release.version} cannot load "
+            f"{model.weight_dtype} weights on {launch.gpu.name}. Use another GPU, or set "
+            f"deployment.weight_dtype to one of {others}."
+        )
     for key in release.missing_flags:
         if getattr(flags, key) is not None:
             raise InputError(f"{_KEY}.{key} does not exist in {release.title} {release.version}.")
@@ -71,10 +68,7 @@ def why_it_does_not_fit(launch: Launch, longest: int | None) -> str:
         key = (
             "num_gpu_blocks_override" if flags.num_gpu_blocks_override else "kv_cache_memory_bytes"
         )
-        return (
-            f"{_KEY}.{key} gives a KV cache of {tried.settings.usable_tokens:,} usable tokens, "
-            f"and one request of max_model_len needs {wanted:,}. Raise it, or lower max_model_len."
-        )
+        return f"{_KEY}.{key} gives {_shortfall(launch, wanted)}. Raise it, or lower max_model_len."
 
     gpus = f"{launch.layout.gpus} x {launch.gpu.name}"
     arithmetic = tried.memory.arithmetic(launch.release.title)
@@ -89,11 +83,35 @@ def why_it_does_not_fit(launch: Launch, longest: int | None) -> str:
     return f"{problem} {_what_would_fit(replace(launch, flags=own_size), wanted)}"
 
 
+def _shortfall(launch: Launch, max_model_len: int) -> str:
+    settings = attempt(launch, max_model_len).settings
+    if sum(group.count for group in settings.kv_groups) == 1:
+        has, needs = f"{settings.usable_tokens:,} usable tokens", max_model_len
+    else:  # Each group of layers takes blocks of its own, so tokens would mislead.
+        has, needs = f"{settings.usable_blocks:,} usable blocks", settings.blocks_for_one_request
+    return f"a KV cache of {has}, and one request of max_model_len needs {needs:,}"
+
+
 def _what_would_fit(launch: Launch, max_model_len: int) -> str:
-    model = launch.model
-    for more in range(launch.layout.tp + 1, min(model.heads, 1024) + 1):
-        wider = replace(launch, layout=Layout(more, launch.layout.pp))
-        if not split_problem(model, more) and attempt(wider, max_model_len).starts:
-            beyond = ", but more than one node is not modelled yet" if more > GPUS_PER_NODE else ""
-            return f"The smallest tp that would fit is {more}{beyond}."
+    """A wider tp if one node has it; then a pipeline; then a wider tp all the same."""
+    model, asked = launch.model, launch.layout
+    wider = [(tp, asked.pp) for tp in range(asked.tp + 1, min(model.heads, _WIDEST_TP) + 1)]
+    in_node = [
+        (gpus // pp, pp)
+        for gpus in range(asked.gpus + 1, GPUS_PER_NODE + 1)
+        for pp in range(1, min(gpus, model.layers) + 1)
+        if gpus % pp == 0
+    ]
+    for tp, pp in (*(split for split in wider if split in in_node), *in_node, *wider):
+        groups = expert_groups_that_work(model, launch.release, tp)
+        if not groups:
+            continue
+        layout = Layout(tp, pp, groups[0] if asked.ep == 1 else groups[-1])
+        if attempt(replace(launch, layout=layout), max_model_len).starts:
+            ep = f" with ep {layout.ep}" if layout.ep != asked.ep else ""
+            if pp != asked.pp:
+                return f"The fewest GPUs that would fit are tp {tp} x pp {pp}{ep}."
+            beyond = layout.gpus > GPUS_PER_NODE
+            note = ", but more than one node is not modelled yet" if beyond else ""
+            return f"The smallest tp that would fit is {tp}{ep}{note}."
     return "No tp would fit: use a GPU with more memory, or narrower weights."

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from dryserve.catalog.devices import Gpu
 from dryserve.hardware.gpu.layout import Layout
-from dryserve.hardware.gpu.memory import ShareOf
+from dryserve.hardware.gpu.memory import MemoryRules
 
 _TITLES = {"vllm": "vLLM", "sglang": "SGLang", "trtllm": "TensorRT-LLM"}
 # Below this many GiB: the prefill chunk, then the largest graph with tp under 4, and from 4.
@@ -31,9 +31,11 @@ class Release(Struct, frozen=True, kw_only=True):
     has_160_gib_tier: bool
     missing_flags: tuple[str, ...]
     # Start-up.
-    utilization_is_of: ShareOf = "everything"
-    counts_graph_memory: bool
-    measures_free_memory: bool
+    memory: MemoryRules
+    cannot_load: tuple[
+        tuple[str, str], ...
+    ]  # A GPU family, and a format that it has no kernel for.
+    divides_fp8_blocks: bool = False  # Of experts, where tp cuts through them.
     has_blackwell_graphs: bool
     scales_yarn_context: bool
     # Scheduler rules.
@@ -85,20 +87,29 @@ _V11 = Release(
     reserve_full_isl=False,
     has_160_gib_tier=False,
     missing_flags=("watermark", "scheduler_reserve_full_isl", "performance_mode"),
-    counts_graph_memory=False,
-    measures_free_memory=False,
+    memory=MemoryRules(),
+    cannot_load=(("turing", "mxfp4"), ("cdna", "nvfp4"), ("turing", "fp8"), ("turing", "nvfp4")),
     has_blackwell_graphs=False,
     scales_yarn_context=True,
     frees_unhashed_to_front=False,
     caps_lone_request=True,
     self_preemption_ends_pass=True,
-    sorts_logits=True,
 )
-_V15 = replace(_V11, version="0.15.1", async_scheduling=True)
+# FlashInfer's sampler, which vLLM's image has and which does not sort, becomes opt-in.
+_V11_1 = replace(
+    _V11, version="0.11.1", memory=MemoryRules(counts_compilation=True), sorts_logits=True
+)
+_V15 = replace(
+    _V11_1,
+    version="0.15.1",
+    async_scheduling=True,
+    cannot_load=(("turing", "mxfp4"), ("cdna", "nvfp4")),
+)
 _V18 = replace(
     _V15,
     version="0.18.0",
     missing_flags=("watermark", "scheduler_reserve_full_isl"),
+    memory=replace(_V15.memory, fuses_all_reduce=True, has_top_p_kernel=True),
     sorts_logits=False,
 )
 _V19 = replace(_V18, version="0.19.1", reserve_full_isl=True, missing_flags=("watermark",))
@@ -107,7 +118,8 @@ _V27 = replace(
     version="0.27.1",
     gpu_memory_utilization=0.92,
     missing_flags=(),
-    counts_graph_memory=True,
+    memory=replace(_V19.memory, counts_graphs=True, has_top_p_kernel=False),
+    cannot_load=(("turing", "mxfp4"),),
     frees_unhashed_to_front=True,
 )
 _V35 = replace(
@@ -116,13 +128,14 @@ _V35 = replace(
     block_size=64,
     gpu_memory_utilization=1.0,
     has_160_gib_tier=True,
-    measures_free_memory=True,
+    memory=replace(_V27.memory, counts_compilation=False, keeps_margin=True),
+    divides_fp8_blocks=True,
     has_blackwell_graphs=True,
     scales_yarn_context=False,
     caps_lone_request=False,
     self_preemption_ends_pass=False,
 )
-RELEASES = (_V35, _V27, _V19, _V18, _V15, _V11)  # vLLM's. Newest first, which also wins a tie.
+RELEASES = (_V35, _V27, _V19, _V18, _V15, _V11_1, _V11)  # Newest first, which also wins a tie.
 
 # Where these two have no rule of their own, they take one of vLLM's.
 _SGLANG = replace(
@@ -132,7 +145,7 @@ _SGLANG = replace(
     block_size=1,
     gpu_memory_utilization=None,
     missing_flags=_V11.missing_flags,
-    utilization_is_of="weights and cache",
+    memory=MemoryRules(utilization_is_of="weights and cache"),
     prefills_run_alone=True,
     graphs_hold_prefills=False,
 )
@@ -143,7 +156,7 @@ _TRTLLM = replace(
     block_size=32,
     gpu_memory_utilization=0.9,
     missing_flags=_V11.missing_flags,
-    utilization_is_of="what is free",
+    memory=MemoryRules(utilization_is_of="what is free", counts_sampler=False, counts_graphs=True),
     reserves_output=True,
     graphs_hold_prefills=False,
 )

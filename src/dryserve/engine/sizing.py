@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from dryserve.catalog.devices import Gpu
 from dryserve.catalog.model import Model
+from dryserve.engine.kv_groups import kv_layout
 from dryserve.engine.releases import Release
 from dryserve.engine.settings import EngineSettings
 from dryserve.hardware.gpu.layout import Layout
@@ -27,13 +28,14 @@ class Launch(Struct, frozen=True):
 
 class Attempt(Struct, frozen=True):
     settings: EngineSettings
-    memory: MemoryPlan
+    memory: MemoryPlan  # Of the stage that has room for the fewest blocks.
     blocks_that_fit: int
 
     @property
     def starts(self) -> bool:
         """An override of the cache's size does not make the weights fit."""
-        return self.memory.kv > 0 and self.settings.max_model_len <= self.settings.usable_tokens
+        settings = self.settings
+        return self.memory.kv > 0 and settings.blocks_for_one_request <= settings.usable_blocks
 
 
 def attempt(launch: Launch, max_model_len: int) -> Attempt:
@@ -44,18 +46,24 @@ def attempt(launch: Launch, max_model_len: int) -> Attempt:
     )
     sizing = Sizing(
         utilization=1.0 if flags.kv_cache_memory_bytes else utilization,  # vLLM then ignores it.
-        share_of=release.utilization_is_of,
+        rules=release.memory,
         sorts_logits=release.sorts_logits,
-        counts_graphs=release.counts_graph_memory,
-        keeps_margin=release.measures_free_memory,
         max_num_seqs=seqs,
         max_num_batched_tokens=budget,
+        max_model_len=max_model_len,
     )
-    memory = plan_memory(model, launch.gpu, layout, sizing)
     block_size = flags.block_size or release.block_size
-    stage_share = max(layout.stage_layers(model.layers)) / model.layers
-    block_bytes = block_size * model.kv_bytes_per_token(layout.tp) * stage_share
-    blocks = int((flags.kv_cache_memory_bytes or memory.kv) // block_bytes)
+    cache = kv_layout(model, layout, block_size, release, flags.enable_prefix_caching)
+    # All stages have the same number of blocks, each as large as its share of the layers.
+    layers = layout.stage_layers(model.layers)
+    stages = [
+        (plan_memory(model, launch.gpu, layout, n, sizing), cache.block_bytes * own / max(layers))
+        for n, own in enumerate(layers)
+    ]
+    memory, block_bytes = min(stages, key=lambda stage: stage[0].kv / stage[1])
+    blocks = int(memory.kv // block_bytes)
+    if flags.kv_cache_memory_bytes:
+        blocks = flags.kv_cache_memory_bytes // cache.block_bytes
 
     settings = EngineSettings(
         name=release.engine,
@@ -63,9 +71,9 @@ def attempt(launch: Launch, max_model_len: int) -> Attempt:
         max_num_seqs=seqs,
         max_num_batched_tokens=budget,
         max_model_len=max_model_len,
-        block_size=block_size,
+        block_size=cache.block_size,
         num_gpu_blocks=flags.num_gpu_blocks_override or blocks,
-        enable_prefix_caching=flags.enable_prefix_caching,
+        enable_prefix_caching=cache.prefix_caching,
         enable_chunked_prefill=flags.enable_chunked_prefill,
         long_prefill_token_threshold=flags.long_prefill_token_threshold,
         async_scheduling=_or_default(flags.async_scheduling, release.async_scheduling),
@@ -75,6 +83,7 @@ def attempt(launch: Launch, max_model_len: int) -> Attempt:
         ),
         watermark=flags.watermark or 0.0,
         pipeline_parallel_size=layout.pp,
+        kv_groups=cache.groups,
     )
     # An override ignores gpu_memory_utilization, so it is held against the whole GPU.
     spare_bytes = memory.total - memory.weights - memory.overhead

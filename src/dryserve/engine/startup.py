@@ -4,12 +4,14 @@ from msgspec.structs import replace
 
 from dryserve.catalog.devices import Gpu
 from dryserve.catalog.model import Model
-from dryserve.engine.refusals import check_flags, check_layout, check_limits, why_it_does_not_fit
+from dryserve.engine.layouts import check_layout
+from dryserve.engine.refusals import check_flags, check_limits, why_it_does_not_fit
 from dryserve.engine.releases import Release, nearest_release
 from dryserve.engine.settings import EngineSettings
 from dryserve.engine.sizing import Launch, attempt, longest_that_starts
 from dryserve.errors import InputError
 from dryserve.hardware.gpu.layout import Layout
+from dryserve.hardware.gpu.splits import split_problem
 from dryserve.scenario.schema import Deployment, Engine, WeightDtype
 
 _KERNEL_BLOCK = 16
@@ -33,6 +35,7 @@ def _converted(model: Model, dtype: WeightDtype) -> Model:
         unquantised_share=1.0 if dtype == "mxfp4" and model.experts else 0.0,
         experts=model.experts and replace(model.experts, unquantised_share=0.0),
         weight_only=dtype == "int4",
+        symmetric=False,
         scale_group=_SCALE_GROUPS.get(dtype, 0),
     )
 
@@ -66,7 +69,7 @@ def start_engine(
             f"{tried.blocks_that_fit:,} fit. A real server may run out of memory."
         )
     check_limits(tried.settings)
-    return tried.settings, warnings
+    return tried.settings, warnings + _adjustment_warnings(launch, tried.settings)
 
 
 def _release_warnings(release: Release, flags: Engine) -> list[str]:
@@ -86,5 +89,25 @@ def _release_warnings(release: Release, flags: Engine) -> list[str]:
             f"{release.version}, the nearest release that dryserve knows, in which block_size is "
             f"{release.block_size} and async_scheduling is "
             f"{'on' if release.async_scheduling else 'off'}."
+        )
+    return warnings
+
+
+def _adjustment_warnings(launch: Launch, settings: EngineSettings) -> list[str]:
+    """Where the engine starts, but not quite as it was asked to."""
+    model, layout, flags = launch.model, launch.layout, launch.flags
+    engine = f"{launch.release.title} {launch.release.version}"
+    warnings = []
+    if flags.block_size and flags.block_size != settings.block_size:
+        warnings.append(
+            f"block_size is raised from {flags.block_size} to {settings.block_size}, so that a "
+            "block can hold a recurrent layer's state."
+        )
+    if flags.enable_prefix_caching and not settings.enable_prefix_caching:
+        warnings.append(f"Prefix caching is off: {engine} cannot cache recurrent layers' state.")
+    if problem := split_problem(model, layout.tp, layout.ep):
+        warnings.append(
+            f"At tp {layout.tp}, {problem}. {engine} divides the groups, at a cost in speed that "
+            f"is not modelled; older releases refuse. deployment.ep: {layout.tp} avoids it."
         )
     return warnings

@@ -67,7 +67,7 @@ class Workload(Section, frozen=True, kw_only=True):
 
 
 class Engine(Section, frozen=True, kw_only=True):
-    """vLLM's flags. Unset ones take the defaults of the release."""
+    """vLLM's flags, whatever the engine. Unset ones take the defaults of the release."""
 
     name: EngineName = "vllm"
     version: Text | None = None
@@ -79,7 +79,7 @@ class Engine(Section, frozen=True, kw_only=True):
     kv_cache_memory_bytes: Annotated[int, Meta(ge=1, le=2**50)] | None = None
     num_gpu_blocks_override: Annotated[int, Meta(ge=2, le=2**32)] | None = None
     kv_cache_dtype: Literal["auto", "fp8", "fp8_e4m3", "fp8_e5m2"] = "auto"
-    enable_prefix_caching: bool = True
+    enable_prefix_caching: bool | None = None
     enable_chunked_prefill: bool = True
     long_prefill_token_threshold: Annotated[int, Meta(ge=0, le=MAX_TOKENS)] = 0
     async_scheduling: bool | None = None

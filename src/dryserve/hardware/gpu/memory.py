@@ -1,4 +1,4 @@
-"""How a GPU's memory is divided, and which tensor-parallel splits are possible."""
+"""How an engine divides a GPU's memory at start-up."""
 
 from typing import Literal
 
@@ -6,30 +6,45 @@ from msgspec import Struct
 
 from dryserve.catalog.devices import Gpu
 from dryserve.catalog.model import Model
+from dryserve.hardware.gpu import footprint
 from dryserve.hardware.gpu.layout import Layout
+from dryserve.hardware.gpu.splits import split_problem
+
+__all__ = ["GIB", "MemoryPlan", "MemoryRules", "Sizing", "plan_memory", "split_problem"]
 
 GIB = 2**30
-ShareOf = Literal["everything", "weights and cache", "what is free"]
 
-# Read off vLLM's start-up logs on H100s (llm-d-planner's), except where marked.
+# Read off vLLM's start-up logs on H100s, except where marked.
 _HIDDEN_FROM_CUDA_MIB = 470
-_NON_TORCH_BYTES = 0.25 * GIB
-_NON_TORCH_BYTES_WITH_TP = 2.1 * GIB  # Communication buffers.
-_SAMPLER_BYTES_PER_LOGIT = 15
-_SORTING_BYTES_PER_LOGIT = 24
+_LIBRARY_BYTES = 0.12 * GIB  # Loaded kernels and cuBLAS's workspace.
+_TOP_P_KERNEL_BYTES = 0.18 * GIB  # What a stage that samples has beyond one that does not.
+_ALL_REDUCE_BYTES = 0.5 * GIB
+_FUSED_ALL_REDUCE_BYTES = 1.85 * GIB
 _CUDA_GRAPH_BYTES = 0.5 * GIB  # Assumed.
+_SORTING_BYTES_PER_LOGIT = 38
+_SAMPLING_BYTES_PER_LOGIT = 14  # Counted: 16-bit logits, then 32-bit logits, softmax and noise.
+_TOP_P_ROWS = 132  # The top-p kernel keeps a 32-bit row of logits for each multiprocessor.
+
+
+class MemoryRules(Struct, frozen=True, kw_only=True):
+    """What a release counts when it sizes its cache."""
+
+    utilization_is_of: Literal["everything", "weights and cache", "what is free"] = "everything"
+    counts_sampler: bool = True
+    has_top_p_kernel: bool = False  # vLLM's own, in Triton.
+    counts_compilation: bool = False  # A first start compiles inside the profiling pass.
+    counts_graphs: bool = False
+    fuses_all_reduce: bool = False  # With the norm after it, on Hopper and Blackwell.
+    keeps_margin: bool = False  # It measures what is free after warm-up, and leaves some spare.
 
 
 class Sizing(Struct, frozen=True, kw_only=True):
-    """How the engine shares out memory at start-up."""
-
-    utilization: float
-    share_of: ShareOf
+    rules: MemoryRules
     sorts_logits: bool
-    counts_graphs: bool
-    keeps_margin: bool  # It measures what is free after warm-up, and leaves some spare.
+    utilization: float
     max_num_seqs: int
     max_num_batched_tokens: int
+    max_model_len: int
 
 
 class MemoryPlan(Struct, frozen=True):
@@ -52,36 +67,58 @@ class MemoryPlan(Struct, frozen=True):
         )
 
 
-def plan_memory(model: Model, gpu: Gpu, layout: Layout, sizing: Sizing) -> MemoryPlan:
-    tp, weights = layout.tp, model.weight_bytes(layout.tp) / layout.pp
+def plan_memory(model: Model, gpu: Gpu, layout: Layout, stage: int, sizing: Sizing) -> MemoryPlan:
+    rules = sizing.rules
     total = (gpu.memory_mib - _HIDDEN_FROM_CUDA_MIB) * 2**20
-    # The profiling pass peaks in an MLP or in the sampler, whichever needs more.
-    tokens = sizing.max_num_batched_tokens
-    in_mlp = 2 * tokens * (3 * model.mlp_width / tp + 4 * model.hidden)
-    logits = sizing.max_num_seqs * model.vocab
-    per_logit = _SAMPLER_BYTES_PER_LOGIT + sizing.sorts_logits * _SORTING_BYTES_PER_LOGIT
-    activations = max(in_mlp, per_logit * logits + 2 * tokens * model.hidden)
-
-    overhead = activations + (_NON_TORCH_BYTES if tp == 1 else _NON_TORCH_BYTES_WITH_TP)
-    if sizing.counts_graphs:
-        overhead += _CUDA_GRAPH_BYTES
+    weights = footprint.stage_weight_bytes(model, layout, stage)
+    overhead = _LIBRARY_BYTES + _communication_bytes(gpu, layout, rules)
+    if rules.has_top_p_kernel and stage == layout.pp - 1:
+        overhead += _TOP_P_KERNEL_BYTES
     allowed = total * sizing.utilization
-    if sizing.share_of == "weights and cache":
-        overhead = _NON_TORCH_BYTES
-    if sizing.share_of == "what is free":
+    if rules.utilization_is_of == "weights and cache":  # Steps run in the rest.
+        return MemoryPlan(total, allowed, weights, overhead)
+
+    activations = _activation_bytes(model, layout, stage, sizing)
+    overhead += activations + rules.counts_graphs * _CUDA_GRAPH_BYTES
+    if rules.utilization_is_of == "what is free":
         allowed = total - max(0, total - weights - overhead) * (1 - sizing.utilization)
-    if sizing.keeps_margin:
+    if rules.keeps_margin:
         margin = 3 * GIB if gpu.family == "cdna" else max(GIB, 0.75 * activations)
         allowed = min(allowed, total - margin)
     return MemoryPlan(total, allowed, weights, overhead)
 
 
-def split_problem(model: Model, tp: int) -> str | None:
-    """Why vLLM would refuse to split the model `tp` ways, if it would."""
-    if model.heads % tp:
-        return f"its {model.heads} attention heads do not divide by {tp}"
-    if model.kv_heads % tp and tp % model.kv_heads:
-        return f"its {model.kv_heads} KV heads neither divide by {tp} nor divide it"
-    if model.mlp_width % tp:
-        return f"its MLP width of {model.mlp_width} does not divide by {tp}"
-    return None
+def _communication_bytes(gpu: Gpu, layout: Layout, rules: MemoryRules) -> float:
+    if layout.tp == 1:
+        return 0
+    fused = rules.fuses_all_reduce and gpu.family in ("hopper", "blackwell")
+    return _FUSED_ALL_REDUCE_BYTES if fused else _ALL_REDUCE_BYTES
+
+
+def _activation_bytes(model: Model, layout: Layout, stage: int, sizing: Sizing) -> float:
+    """The peak of the profiling pass: one step of the full budget, then sampling a full batch."""
+    tokens = sizing.max_num_batched_tokens
+    hidden = footprint.hidden_state_bytes(model, tokens)
+    workspace = footprint.expert_workspace_bytes(model, layout, tokens)
+    peak = footprint.layer_peak_bytes(model, layout, tokens, sizing.max_model_len)
+    kept = hidden if model.vision_weights else 0  # The image encoder's cache.
+    if model.weight_dtype == "mxfp4":  # Those kernels free their workspace.
+        peak += workspace
+    else:
+        kept += workspace
+    if sizing.rules.counts_sampler and stage == layout.pp - 1:
+        peak = max(peak, hidden + _sampler_bytes(model, sizing))
+    peak += kept
+    if sizing.rules.counts_compilation and stage == 0:
+        # The compiler times its kernels on stand-ins for their inputs, of which this is largest.
+        peak = max(peak, footprint.embedding_table_bytes(model, layout.tp))
+    return peak
+
+
+def _sampler_bytes(model: Model, sizing: Sizing) -> int:
+    """Every GPU of the last stage samples from the whole vocabulary."""
+    seqs = sizing.max_num_seqs
+    if sizing.sorts_logits:
+        return model.vocab * seqs * _SORTING_BYTES_PER_LOGIT
+    spare_rows = min(seqs, _TOP_P_ROWS) if sizing.rules.has_top_p_kernel else 0
+    return model.vocab * (seqs * _SAMPLING_BYTES_PER_LOGIT + 4 * spare_rows)
