@@ -114,4 +114,5 @@ def _what_would_fit(launch: Launch, max_model_len: int) -> str:
             beyond = layout.gpus > GPUS_PER_NODE
             note = ", but more than one node is not modelled yet" if beyond else ""
             return f"The smallest tp that would fit is {tp}{ep}{note}."
-    return "No tp would fit: use a GPU with more memory, or narrower weights."
+    share = f"raise {_KEY}.gpu_memory_utilization, " if launch.flags.gpu_memory_utilization else ""
+    return f"No tp would fit: {share}use a GPU with more memory, or narrower weights."
