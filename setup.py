@@ -14,9 +14,16 @@ from setuptools import Extension, setup
 
 HOT_MODULES = [
     "engine/batch",
+    "engine/block_list",
     "engine/block_pool",
+    "engine/free_queue",
+    "engine/group_manager",
     "engine/host",
+    "engine/hybrid_pool",
     "engine/loop",
+    "engine/pipeline",
+    "engine/plain_decodes",
+    "engine/pool",
     "engine/prefix_cache",
     "engine/replica",
     "engine/scheduler",

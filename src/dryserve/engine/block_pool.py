@@ -1,71 +1,63 @@
-"""The paged KV cache (vLLM's BlockPool and KVCacheManager)."""
+"""The KV cache of a model whose layers all have full attention."""
 
 from mypy_extensions import i64
 
-from dryserve.engine.prefix_cache import PrefixCache, Run, blocks_in, extents_of
+from dryserve.engine.pool import Pool
+from dryserve.engine.prefix_cache import PrefixCache, Run, extents_of
 from dryserve.engine.sequence import Sequence
+from dryserve.engine.settings import EngineSettings
 
 
-class BlockPool:
-    """All blocks with no references, cached or not, are in one queue; new ones leave its front."""
+class BlockPool(Pool):
+    """One group, so a sequence's blocks are its cached runs and then a count."""
 
-    def __init__(
-        self, num_blocks: i64, block_size: i64, caching: bool, unhashed_to_front: bool
-    ) -> None:
-        self.block_size = block_size
-        self.caching = caching
-        self.unhashed_to_front = unhashed_to_front
-        self.usable: i64 = num_blocks - 1  # vLLM keeps one as its null block.
-        self.free: i64 = num_blocks - 1
-        self.cache = PrefixCache()
-        # The queue is a count of empty blocks, then a ring of runs that starts after `_anchor`.
-        self._empty: i64 = num_blocks - 1
-        anchor = Run(None, 0, 0)
-        anchor.before = anchor.after = anchor
-        self._anchor = anchor
+    def __init__(self, settings: EngineSettings, unhashed_to_front: bool) -> None:
+        super().__init__(settings, unhashed_to_front)
+        self.cache = PrefixCache(1)
+        self._hit: list[Run] = []
+        self._hit_blocks: i64 = 0
 
-    def blocks_for(self, tokens: i64) -> i64:
-        return (tokens + self.block_size - 1) // self.block_size
-
-    def find_prefix(self, sequence: Sequence) -> list[Run]:
-        """Its cached leading blocks, short of the last token, which must be computed."""
+    def find_prefix(self, sequence: Sequence) -> i64:
         if not self.caching:
-            return []
+            return 0
         if not sequence.extents:
             sequence.extents = extents_of(sequence.request, self.block_size)
-        return self.cache.longest_hit(sequence.extents, (sequence.known - 1) // self.block_size)
+        hit = self.cache.longest_hit(sequence.extents, 0, (sequence.known - 1) // self.block_size)
+        self._hit = hit
+        self._hit_blocks = hit[-1].end if hit else 0
+        return self._hit_blocks * self.block_size
+
+    def admission_needs(self, tokens: i64) -> i64:
+        needed = self._blocks_for(tokens)
+        for run in self._hit:
+            if run.references:  # Any other hit leaves the free queue, as a new block does.
+                needed -= run.blocks()
+        return needed
 
     def still_needs(self, sequence: Sequence, tokens: i64) -> i64:
-        """The free blocks that a running sequence may take on its way to `tokens`."""
-        return self.blocks_for(tokens - sequence.slots)
+        return self._blocks_for(tokens - sequence.slots)
 
-    def attach(self, sequence: Sequence, hit: list[Run]) -> None:
-        for run in hit:
-            if not run.references:
-                run.leave_queue()
-                self.free -= run.end - run.first
-            run.references += 1
-        sequence.runs = hit
-        sequence.cached_blocks = blocks_in(hit)
-        sequence.slots = sequence.cached_blocks * self.block_size
-        if self.caching:
-            sequence.extent_index = 0
-            sequence.next_full_at = sequence.slots + self.block_size
+    def attach(self, sequence: Sequence) -> None:
+        if not self.caching:
+            return
+        for run in self._hit:
+            self.queue.reference(run)
+        sequence.runs = self._hit
+        sequence.cached_blocks = self._hit_blocks
+        sequence.slots = self._hit_blocks * self.block_size
+        sequence.extent_index = 0
+        sequence.next_full_at = sequence.slots + self.block_size
 
     def grow(self, sequence: Sequence, tokens: i64) -> bool:
-        """Gives it room for `tokens` in all, if there are enough free blocks."""
-        needed = self.blocks_for(tokens - sequence.slots)
-        if needed > self.free:
+        needed = self._blocks_for(tokens - sequence.slots)
+        queue = self.queue
+        if needed > queue.blocks:
             return False
         sequence.slots += needed * self.block_size
-        self.free -= needed
-        self._empty -= needed
-        while self._empty < 0:
-            self._empty += self._evict(-self._empty)
+        queue.take(needed)
         return True
 
     def cache_full_blocks(self, sequence: Sequence, tokens: i64) -> None:
-        """Makes the blocks that lie within its first `tokens` findable."""
         full = tokens // self.block_size
         while sequence.cached_blocks < full:
             extent = sequence.extents[sequence.extent_index]
@@ -78,32 +70,14 @@ class BlockPool:
         sequence.next_full_at = (sequence.cached_blocks + 1) * self.block_size
 
     def release(self, sequence: Sequence) -> None:
-        """Last block first, so that a prompt's tail is evicted before its head."""
-        unhashed = sequence.slots // self.block_size - sequence.cached_blocks
-        self.free += unhashed
-        if self.unhashed_to_front:
-            self._empty += unhashed
-        elif unhashed:
-            Run(None, 0, unhashed).queue_before(self._anchor)
+        self.queue.put_unhashed(sequence.slots // self.block_size - sequence.cached_blocks)
         for run in reversed(_with_split_parts(sequence.runs, sequence.cached_blocks)):
-            run.references -= 1
-            if not run.references:
-                run.queue_before(self._anchor)
-                self.free += run.end - run.first
+            self.queue.dereference(run)
         sequence.runs.clear()
         sequence.slots = sequence.cached_blocks = 0
 
-    def _evict(self, most: i64) -> i64:
-        """Takes blocks off the end of the run at the front, and says how many."""
-        run = self._anchor.after
-        assert run is not None
-        taken = min(most, run.end - run.first)
-        run.end -= taken
-        if run.end == run.first:
-            run.leave_queue()
-            if run.key is not None:
-                self.cache.remove(run)
-        return taken
+    def _blocks_for(self, tokens: i64) -> i64:
+        return (tokens + self.block_size - 1) // self.block_size
 
 
 def _with_split_parts(runs: list[Run], end: i64) -> list[Run]:

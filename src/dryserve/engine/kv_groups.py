@@ -44,7 +44,8 @@ class KvGroup(Struct, frozen=True, kw_only=True):
         if self.kind == "window":  # It need not start where a block does.
             return _ceil_div(min(self.tokens - 1 + in_flight, length), block_size) + 1
         if self.kind == "chunk":
-            length = min(self.tokens + in_flight, length)
+            overhang = block_size - 1 if self.tokens % block_size else 0
+            length = min(self.tokens + overhang + in_flight, length)
         return _ceil_div(length, block_size)
 
 

@@ -15,8 +15,10 @@ from dryserve.workload.request import NEVER, Request
 class Run:
     """The blocks from position `first` up to `end`, all held by the same sequences."""
 
-    def __init__(self, key: object, first: i64, end: i64) -> None:
-        self.key = key  # None for blocks with nothing cached in them: vLLM's "no hash".
+    def __init__(self, cache: PrefixCache | None, key: object, first: i64, end: i64) -> None:
+        self.cache = cache  # None for blocks with nothing cached in them: vLLM's "no hash".
+        self.width: i64 = 1 if cache is None else cache.width
+        self.key = key
         self.first = first
         self.end = end
         self.references: i64 = 0
@@ -26,9 +28,12 @@ class Run:
         self.before: Run | None = None
         self.after: Run | None = None
 
+    def blocks(self) -> i64:
+        return (self.end - self.first) * self.width
+
     def split(self, position: i64) -> None:
         """Cuts it in two, which changes nothing that vLLM would see."""
-        rest = Run(self.key, position, self.end)
+        rest = Run(self.cache, self.key, position, self.end)
         rest.references = self.references
         rest.shelf = self.shelf
         rest.rest = self.rest
@@ -52,12 +57,6 @@ class Run:
         before.after = after
         after.before = before
         self.before = self.after = None
-
-
-def blocks_in(hit: list[Run]) -> i64:
-    if not hit:
-        return 0
-    return hit[-1].end
 
 
 @mypyc_attr(acyclic=True)
@@ -86,13 +85,16 @@ def extents_of(request: Request, block_size: i64) -> list[Extent]:
 class PrefixCache:
     """Duplicates are not merged: of several blocks with one content, the earliest is found."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: i64) -> None:
+        self.width = width  # Blocks at each position: one for each KV group that it serves.
         self.shelves: dict[object, list[Run]] = {}
 
-    def longest_hit(self, extents: list[Extent], most: i64) -> list[Run]:
+    def longest_hit(self, extents: list[Extent], position: i64, most: i64) -> list[Run]:
+        """The runs that follow on from `position` without a gap, as far as `most`."""
         hit: list[Run] = []
-        position: i64 = 0
         for extent in extents:
+            if extent.end <= position:
+                continue
             shelf = self.shelves.get(extent.key)
             if shelf is None:
                 break
@@ -107,6 +109,18 @@ class PrefixCache:
                 break
         return hit
 
+    def last_end(self, extents: list[Extent], most: i64) -> i64:
+        """The furthest position, up to `most`, that has a cached block just before it, or 0."""
+        furthest: i64 = 0
+        for extent in extents:
+            stop = min(extent.end, most)
+            for run in self.shelves.get(extent.key, ()):
+                if run.first < stop:
+                    furthest = max(furthest, min(run.end, stop))
+            if stop == most:
+                break
+        return furthest
+
     def add(self, held: list[Run], key: object, first: i64, end: i64) -> None:
         """Caches the blocks from `first` to `end` of the sequence whose runs are `held`."""
         if held:
@@ -115,11 +129,15 @@ class PrefixCache:
             if alone and last.end == first and (last.key is key or last.key == key):
                 last.end = end
                 return
-        run = Run(key, first, end)
+        held.append(self.new_run(key, first, end))
+
+    def new_run(self, key: object, first: i64, end: i64) -> Run:
+        """Caches blocks that one sequence holds."""
+        run = Run(self, key, first, end)
         run.references = 1
         run.shelf = self.shelves.setdefault(key, run.shelf)
         run.shelf.append(run)
-        held.append(run)
+        return run
 
     def remove(self, run: Run) -> None:
         run.shelf.remove(run)

@@ -10,7 +10,11 @@ from mypy_extensions import i64
 
 from dryserve.engine.batch import Batch
 from dryserve.engine.block_pool import BlockPool
-from dryserve.engine.prefix_cache import blocks_in
+from dryserve.engine.hybrid_pool import HybridPool
+from dryserve.engine.kv_groups import FULL_ATTENTION
+from dryserve.engine.pipeline import spread_budget
+from dryserve.engine.plain_decodes import run_plain_decodes
+from dryserve.engine.pool import Pool
 from dryserve.engine.releases import Release
 from dryserve.engine.sequence import Sequence
 from dryserve.engine.settings import EngineSettings
@@ -31,13 +35,12 @@ class Scheduler:
         self.self_preemption_ends_pass: bool = release.self_preemption_ends_pass
         self.prefills_run_alone: bool = release.prefills_run_alone
         self.reserves_output: bool = release.reserves_output
-        self.pipelined: bool = settings.pipeline_parallel_size > 1
-        self.pool = BlockPool(
-            settings.num_gpu_blocks,
-            settings.block_size,
-            settings.enable_prefix_caching,
-            release.frees_unhashed_to_front,
-        )
+        self.stages: i64 = settings.pipeline_parallel_size
+        self.pipelined: bool = self.stages > 1
+        pool_type = BlockPool if settings.kv_groups == FULL_ATTENTION else HybridPool
+        self.pool: Pool = pool_type(settings, release.frees_unhashed_to_front)
+        cuts_freely = self.chunked and not self.pool.cuts_chunks
+        self.spreads: bool = self.pipelined and cuts_freely and settings.rules.spreads_prefills
         self.running: list[Sequence] = []  # In order of admission.
         # A heap. With all urgencies equal it is vLLM's FIFO: a victim is then the latest to have
         # been admitted, so its arrival puts it back at the front.
@@ -51,6 +54,8 @@ class Scheduler:
     def schedule(self) -> Batch:
         batch = Batch(self.steps, self.budget)
         self.steps += 1
+        if self.spreads:
+            batch.budget = spread_budget(self.budget, self.stages, self.running, self.waiting)
         alone = len(self.running) + len(self.waiting) < 2
         cap = self.chunk_cap
         if alone and not self.caps_lone_request:
@@ -80,7 +85,7 @@ class Scheduler:
         index: i64 = 0
         while True:
             if not only_prefills and not self.pipelined:
-                index = self._run_plain_decodes(batch, index)
+                index = run_plain_decodes(running, index, self.pool, batch)
             if index == len(running) or not batch.budget:
                 return
             sequence = running[index]
@@ -93,6 +98,10 @@ class Scheduler:
             if only_prefills and not sequence.is_prefilling():
                 continue
             tokens = min(target - sequence.computed, min(cap, batch.budget))
+            if self.pool.cuts_chunks:
+                tokens = self.pool.cut(sequence, sequence.computed, tokens)
+                if not tokens:
+                    continue
             length = sequence.computed + tokens
             if length > sequence.slots and not self.pool.grow(sequence, length):
                 index = self._make_room(batch, sequence, length, index)
@@ -101,32 +110,6 @@ class Scheduler:
                         return
                     continue
             self._run(batch, sequence, tokens)
-
-    def _run_plain_decodes(self, batch: Batch, start: i64) -> i64:
-        """A shortcut for nearly all of the running pass. Returns where it had to stop.
-
-        It does what the pass would for each sequence that is one token behind and gets its block.
-        """
-        running, pool = self.running, self.pool
-        index, stop = start, min(i64(len(running)), start + batch.budget)
-        context: i64 = 0
-        while index < stop:
-            sequence = running[index]
-            length = sequence.known + sequence.pending
-            if length != sequence.computed + 1 or length >= sequence.final_length:
-                break
-            if length > sequence.slots and not pool.grow(sequence, length):
-                break
-            if sequence.known >= sequence.next_full_at:
-                pool.cache_full_blocks(sequence, sequence.known)
-            sequence.computed = length
-            sequence.scheduled_tokens = 1
-            sequence.pending += 1
-            context += length
-            index += 1
-        if index > start:
-            batch.add_decodes(running[start:index], context)
-        return index
 
     def _admit_waiting(self, batch: Batch, cap: i64) -> None:
         """Nobody overtakes the head of the queue, and admission never preempts."""
@@ -138,25 +121,15 @@ class Scheduler:
             sequence = self.waiting[0][2]
             if sequence.pending:  # It was preempted, and its token is still in the pipeline.
                 return
-            hit = pool.find_prefix(sequence)
-            cached = blocks_in(hit) * pool.block_size
+            cached = pool.find_prefix(sequence)
             if not self.chunked and sequence.known - cached > batch.budget:
                 return
             tokens = min(sequence.known - cached, min(cap, batch.budget))
-
-            tested = sequence.known if self.reserve_full_isl else cached + tokens
-            needed: i64 = 0
-            if self.reserves_output:
-                tested = sequence.final_length - 1  # The last token is never fed back.
-                for other in self.running:
-                    needed += pool.still_needs(other, other.final_length - 1)
-            needed += pool.blocks_for(tested)
-            if self.running:
-                needed += self.watermark_blocks
-            for run in hit:
-                if run.references:  # Any other hit leaves the free queue, as a new block does.
-                    needed -= run.end - run.first
-            if needed > pool.free:
+            if pool.cuts_chunks:
+                tokens = pool.cut(sequence, cached, tokens)
+                if not tokens:
+                    return
+            if self._blocks_to_admit(sequence, cached + tokens) > pool.free:
                 batch.short_of_blocks = True
                 return
 
@@ -166,9 +139,19 @@ class Scheduler:
             sequence.computed = cached
             if not sequence.request.preemptions:
                 sequence.request.cached_tokens = cached
-            pool.attach(sequence, hit)
+            pool.attach(sequence)
             pool.grow(sequence, cached + tokens)
             self._run(batch, sequence, tokens)
+
+    def _blocks_to_admit(self, sequence: Sequence, chunk_end: i64) -> i64:
+        """How many must be free. It takes only those of its first chunk."""
+        needed = self.watermark_blocks if self.running else 0
+        length = sequence.known if self.reserve_full_isl else chunk_end
+        if self.reserves_output:
+            length = sequence.final_length - 1  # The last token is never fed back.
+            for other in self.running:
+                needed += self.pool.still_needs(other, other.final_length - 1)
+        return needed + self.pool.admission_needs(length)
 
     def _run(self, batch: Batch, sequence: Sequence, tokens: i64) -> None:
         batch.add(sequence, tokens)

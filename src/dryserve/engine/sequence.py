@@ -4,9 +4,12 @@ from typing import Final
 
 from mypy_extensions import i64, mypyc_attr
 
+from dryserve.engine.block_list import BlockList
 from dryserve.engine.prefix_cache import Extent, Run
 from dryserve.engine.tally import Gaps
 from dryserve.workload.request import NEVER, Request
+
+_NO_LISTS: Final[list[BlockList]] = []  # Shared, so that most sequences make no list.
 
 
 @mypyc_attr(acyclic=True)
@@ -24,12 +27,18 @@ class Sequence:
         self.scheduled_tokens: i64 = 0  # In the latest step that it was part of.
         self.last_partial_step: i64 = -1  # The latest step that left part of its prompt to do.
 
-        self.slots: i64 = 0  # Tokens that its blocks can hold.
-        self.runs: list[Run] = []  # Its leading blocks, which are cached.
+        self.slots: i64 = 0  # The length that it can reach with no change to its blocks.
+        self.next_full_at: i64 = NEVER  # The length at which one more block can be cached.
         self.extents: list[Extent] = []
+        # With full attention only.
+        self.runs: list[Run] = []  # Its leading blocks, which are cached.
         self.extent_index: i64 = 0
         self.cached_blocks: i64 = 0
-        self.next_full_at: i64 = NEVER  # The length at which one more block can be cached.
+        # With windows or states. The counts are as of its latest admission.
+        self.block_lists = _NO_LISTS
+        self.prompt_blocks: i64 = 0  # That its prompt fills.
+        self.resend_blocks: i64 = 0  # That the same prompt could hit, short of its last token.
+        self.junction: i64 = 0  # Blocks that full attention found: there it leaves other prompts.
 
         self.gaps: Final = gaps
         self.last_token_us: i64 = NEVER
