@@ -55,7 +55,9 @@ def engines(**fixed):
         "scheduler_reserve_full_isl": st.booleans(),
         "pipeline_parallel_size": st.sampled_from([1, 1, 2, 4]),
     }
-    return st.builds(engine, max_model_len=st.just(MAX_MODEL_LEN), **keys | fixed)
+    chunked = st.builds(engine, max_model_len=st.just(MAX_MODEL_LEN), **keys | fixed)
+    whole = {"enable_chunked_prefill": False, "max_num_batched_tokens": MAX_MODEL_LEN}
+    return chunked | chunked.map(lambda limits: replace(limits, **whole))
 
 
 def assert_blocks_are_conserved(drive):

@@ -26,6 +26,7 @@ class BlockList:
         self.spans = [Span(run.first, run.end, run) for run in hit]
         self.first: i64 = hit[0].first if hit else end  # None before it is held.
         self.end = end
+        self._released: Run | None = None  # The cached blocks that it gave up last.
         for run in hit:
             queue.reference(run)
 
@@ -71,12 +72,15 @@ class BlockList:
 
     def release_before(self, position: i64, uncached_last: bool) -> None:
         """Last block first. With `uncached_last`, those not cached queue as if they were."""
+        if position >= self.end:  # The last window is the newest, so it joins nothing older.
+            self._released = None
         spans = self.spans
-        count: i64 = 0
-        while count < len(spans) and spans[count].first < position:
-            count += 1
         emptied: i64 = 0
-        for index in range(count - 1, -1, -1):
+        index: i64 = 0
+        while index < len(spans) and spans[index].first < position:
+            index += 1
+        while index:
+            index -= 1
             span = spans[index]
             stop = min(position, span.end)
             blocks = (stop - span.first) * self.cache.width
@@ -95,6 +99,8 @@ class BlockList:
 
     def _release_run(self, run: Run, stop: i64) -> Run | None:
         """Gives up a run and its parts as far as `stop`. Returns the part that follows."""
+        if stop <= run.end and self._joins_released(run, stop):
+            return run if run.first < run.end else run.rest
         parts = [run]
         while run.end < stop:
             assert run.rest is not None
@@ -104,4 +110,21 @@ class BlockList:
             run.split(stop)
         for part in reversed(parts):
             self.queue.dereference(part)
+        self._released = run
         return run.rest
+
+    def _joins_released(self, run: Run, stop: i64) -> bool:
+        """Moves the front of a run that it alone holds to the free run just before, if any.
+
+        A moving window would otherwise leave a run for every block.
+        """
+        free = self._released
+        if free is None or free.references or run.references > 1:
+            return False
+        if free.end != run.first or free.shelf is not run.shelf:
+            return False
+        self.queue.lengthen(free, stop)
+        run.first = stop
+        if stop == run.end:
+            self.cache.remove(run)
+        return True

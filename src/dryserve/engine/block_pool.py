@@ -24,7 +24,7 @@ class BlockPool(Pool):
             sequence.extents = extents_of(sequence.request, self.block_size)
         hit = self.cache.longest_hit(sequence.extents, 0, (sequence.known - 1) // self.block_size)
         self._hit = hit
-        self._hit_blocks = hit[-1].end if hit else 0
+        self._hit_blocks = hit[-1].end if hit else i64(0)
         return self._hit_blocks * self.block_size
 
     def admission_needs(self, tokens: i64) -> i64:
@@ -49,7 +49,8 @@ class BlockPool(Pool):
         sequence.next_full_at = sequence.slots + self.block_size
 
     def grow(self, sequence: Sequence, tokens: i64) -> bool:
-        needed = self._blocks_for(tokens - sequence.slots)
+        missing = tokens - sequence.slots
+        needed = missing if missing == 1 else self._blocks_for(missing)  # A decode need not divide.
         queue = self.queue
         if needed > queue.blocks:
             return False
@@ -58,7 +59,9 @@ class BlockPool(Pool):
         return True
 
     def cache_full_blocks(self, sequence: Sequence, tokens: i64) -> None:
-        full = tokens // self.block_size
+        full = sequence.cached_blocks + 1
+        if tokens > sequence.next_full_at:  # Not so in a decode, which is spared the division.
+            full = tokens // self.block_size
         while sequence.cached_blocks < full:
             extent = sequence.extents[sequence.extent_index]
             if extent.end <= sequence.cached_blocks:

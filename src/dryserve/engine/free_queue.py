@@ -53,6 +53,11 @@ class FreeQueue:
             run.queue_before(self._anchor)
             self.blocks += run.blocks()
 
+    def lengthen(self, run: Run, end: i64) -> None:
+        """Frees blocks into a run that is already in the queue, and keeps its place."""
+        self.blocks += (end - run.end) * run.width
+        run.end = end
+
     def _evict(self, wanted: i64) -> i64:
         """Takes positions off the end of the run at the front, and says how many blocks."""
         run = self._anchor.after

@@ -69,7 +69,9 @@ class GroupManager:
         """The blocks to take for a step that ends at `tokens`."""
         if tokens <= held.end * self.block_size:
             return 0
-        return self.width * (1 if self.is_state else self._positions_for(tokens) - held.end)
+        if self.is_state:
+            return self.width
+        return self.width * (self._positions_for(tokens) - held.end)
 
     def extend(self, held: BlockList, sequence: Sequence, tokens: i64) -> i64:
         """Adds the missing blocks. Returns the length up to which it needs no further care."""
@@ -99,7 +101,7 @@ class GroupManager:
         if self.caches_all:
             # Of an answer's window, only the last is worth finding: a later turn starts there.
             whole_blocks = (sequence.final_length - 1) // self.block_size * self.block_size
-            wanted = 0 if self.is_state else self.first_needed(whole_blocks)
+            wanted = i64(0) if self.is_state else self.first_needed(whole_blocks)
             held.make_findable(sequence.extents, wanted, first)
         held.release_before(first, self.caches_all)
 

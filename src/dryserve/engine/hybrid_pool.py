@@ -43,9 +43,9 @@ class HybridPool(Pool):
         while agreed < len(self.managers):
             index = (index + 1) % len(self.managers)
             accepted = self.managers[index].find(sequence.extents, end)
-            agreed = agreed + 1 if accepted == end else 1
+            agreed = agreed + 1 if accepted == end else i64(1)
             end = accepted
-        sequence.junction = longest if self.marks_junctions else 0
+        sequence.junction = longest if self.marks_junctions else i64(0)
         self._hit_end = end
         return end * self.block_size
 
@@ -90,7 +90,7 @@ class HybridPool(Pool):
         for index in range(i64(len(self.managers))):
             self.managers[index].cache_prompt(sequence.block_lists[index], sequence, full)
         done = full == sequence.prompt_blocks
-        sequence.next_full_at = NEVER if done else (full + 1) * self.block_size
+        sequence.next_full_at = i64(NEVER) if done else (full + 1) * self.block_size
 
     def release(self, sequence: Sequence) -> None:
         """Full attention goes last, since most models begin with a layer of another kind."""

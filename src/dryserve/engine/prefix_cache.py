@@ -17,7 +17,7 @@ class Run:
 
     def __init__(self, cache: PrefixCache | None, key: object, first: i64, end: i64) -> None:
         self.cache = cache  # None for blocks with nothing cached in them: vLLM's "no hash".
-        self.width: i64 = 1 if cache is None else cache.width
+        self.width: i64 = i64(1) if cache is None else cache.width
         self.key = key
         self.first = first
         self.end = end

@@ -145,7 +145,7 @@ class Scheduler:
 
     def _blocks_to_admit(self, sequence: Sequence, chunk_end: i64) -> i64:
         """How many must be free. It takes only those of its first chunk."""
-        needed = self.watermark_blocks if self.running else 0
+        needed = self.watermark_blocks if self.running else i64(0)
         length = sequence.known if self.reserve_full_isl else chunk_end
         if self.reserves_output:
             length = sequence.final_length - 1  # The last token is never fed back.
