@@ -13,6 +13,7 @@ from pathlib import Path
 from setuptools import Extension, setup
 
 HOT_MODULES = [
+    "calibration/repricing",
     "engine/batch",
     "engine/block_list",
     "engine/block_pool",
@@ -28,11 +29,19 @@ HOT_MODULES = [
     "engine/replica",
     "engine/scheduler",
     "engine/sequence",
+    "engine/stages",
     "engine/tally",
+    "hardware/gpu/attention",
+    "hardware/gpu/experts",
+    "hardware/gpu/layers",
+    "hardware/gpu/link",
+    "hardware/gpu/power",
+    "hardware/gpu/roof",
     "hardware/gpu/step_time",
     "hardware/step",
     "results/latency",
     "results/pressure",
+    "results/work_floor",
     "workload/arrivals",
     "workload/prompts",
     "workload/request",

@@ -17,10 +17,16 @@ class Gpu(Struct, frozen=True, kw_only=True):
     fp16_tflops: float
     bf16_tflops: float | None = None
     fp8_tflops: float | None = None
+    int8_tops: float | None = None
+    fp4_tflops: float | None = None
     memory_mib: int  # As the driver reports it.
     memory_gb_per_s: float
     link: Literal["nvlink", "xgmi", "pcie"]
     link_gb_per_s: float  # One direction. For xgmi, to each peer.
+    tdp_watts: float = 0.0
+    idle_watts: float | None = None
+    idle_asleep: bool = False  # That figure is for a sleeping card, and understates a server's.
+    timed_like: str | None = None  # A GPU with a like chip, whose kernel timings stand in.
     source: str
 
 

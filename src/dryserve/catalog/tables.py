@@ -10,9 +10,9 @@ Row = TypeVar("Row")
 DATA = Path(__file__).parent / "data"
 
 
-def read_rows(name: str, row_type: type[Row]) -> tuple[Row, ...]:
+def read_rows(name: str, row_type: type[Row], folder: Path = DATA) -> tuple[Row, ...]:
     """An empty cell takes its field's default."""
-    with (DATA / name).open(encoding="utf-8", newline="") as file:
+    with (folder / name).open(encoding="utf-8", newline="") as file:
         return tuple(
             msgspec.convert(
                 {key: cell for key, cell in row.items() if cell}, row_type, strict=False

@@ -17,6 +17,7 @@ class Batch:
         # Why a request was kept waiting, if one was.
         self.short_of_blocks = False
         self.short_of_slots = False
+        self.graph_tokens: i64 = 0
         self.end_us: i64 = 0
 
     def add(self, sequence: Sequence, tokens: i64) -> None:
@@ -39,6 +40,11 @@ class Batch:
             self.sequences.extend(sequences)
         else:
             self.sequences = sequences
+
+    def measure_local(self, reach: i64, chunked: bool) -> None:
+        """A pass of its own, so that models with no window pay nothing for it."""
+        for sequence in self.sequences:
+            self.shape.add_local(sequence.scheduled_tokens, sequence.computed, reach, chunked)
 
     def withdraw(self, sequence: Sequence) -> None:
         self.sequences.remove(sequence)

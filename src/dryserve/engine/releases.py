@@ -32,9 +32,7 @@ class Release(Struct, frozen=True, kw_only=True):
     missing_flags: tuple[str, ...]
     # Start-up.
     memory: MemoryRules
-    cannot_load: tuple[
-        tuple[str, str], ...
-    ]  # A GPU family, and a format that it has no kernel for.
+    cannot_load: tuple[tuple[str, str], ...]  # A GPU family, and a format it has no kernel for.
     divides_fp8_blocks: bool = False  # Of experts, where tp cuts through them.
     has_blackwell_graphs: bool
     scales_yarn_context: bool
@@ -46,6 +44,7 @@ class Release(Struct, frozen=True, kw_only=True):
     reserves_output: bool = False  # Admission leaves room for every running request to finish.
     # The device's work.
     sorts_logits: bool = False  # Top-p sampling sorts the whole vocabulary.
+    pads_every_expert: bool = False  # Block-fp8 experts go through DeepGEMM at any batch size.
     graphs_hold_prefills: bool = True
 
     @property
@@ -97,12 +96,17 @@ _V11 = Release(
 )
 # FlashInfer's sampler, which vLLM's image has and which does not sort, becomes opt-in.
 _V11_1 = replace(
-    _V11, version="0.11.1", memory=MemoryRules(counts_compilation=True), sorts_logits=True
+    _V11,
+    version="0.11.1",
+    memory=MemoryRules(counts_compilation=True),
+    sorts_logits=True,
+    pads_every_expert=True,
 )
 _V15 = replace(
     _V11_1,
     version="0.15.1",
     async_scheduling=True,
+    pads_every_expert=False,
     cannot_load=(("turing", "mxfp4"), ("cdna", "nvfp4")),
 )
 _V18 = replace(

@@ -5,13 +5,15 @@ from collections import deque
 from mypy_extensions import i64
 
 from dryserve.engine.batch import Batch
-from dryserve.engine.graphs import graph_sizes, padding_table
-from dryserve.engine.host import HAND_OVER_US, front_end_us, prepare_step_us
+from dryserve.engine.graphs import graphs_for, padding_table
+from dryserve.engine.host import STREAM_US_PER_TOKEN, Host, front_end_us
 from dryserve.engine.releases import nearest_release
 from dryserve.engine.scheduler import Scheduler
 from dryserve.engine.sequence import Sequence
 from dryserve.engine.settings import EngineSettings
+from dryserve.engine.stages import Stages
 from dryserve.engine.tally import Step, Tally
+from dryserve.hardware.gpu.constants import constants
 from dryserve.hardware.gpu.step_time import StepTimer
 from dryserve.hardware.step import HOST_CPU, MEMORY_BANDWIDTH
 from dryserve.workload.request import NEVER, Request
@@ -21,17 +23,21 @@ class Replica:
     """Call `submit` in order of arrival and `step` at `wake_us`; both add to `finished`."""
 
     def __init__(
-        self, settings: EngineSettings, timer: StepTimer, gpu_family: str, keep_steps: bool
+        self,
+        settings: EngineSettings,
+        timer: StepTimer,
+        gpu_family: str,
+        keep_steps: bool,
+        host: Host | None = None,
     ) -> None:
-        release = nearest_release(settings.version)
+        release = nearest_release(settings.version, settings.name)
         self.scheduler = Scheduler(settings, release)
         self.timer = timer
+        self.host: Host = host or Host(constants().fitted, settings.name)
+        self.stages = Stages(settings.pipeline_parallel_size)
         self.max_model_len: i64 = settings.max_model_len
-        self.overlaps: bool = settings.async_scheduling
-        blackwell = release.has_blackwell_graphs and gpu_family == "blackwell"
-        mixed, decode = graph_sizes(
-            settings.max_num_seqs, settings.max_num_batched_tokens, blackwell
-        )
+        self.reach: i64 = timer.attention.reach
+        mixed, decode = graphs_for(settings, release, gpu_family)
         self.mixed_graphs = padding_table(mixed)
         self.decode_graphs = padding_table(decode)
 
@@ -41,16 +47,22 @@ class Replica:
         self._front_end_free_us: i64 = 0
         self._inbox: deque[tuple[i64, Request]] = deque()  # With when each reaches the scheduler.
         self._inbox_us: i64 = NEVER
-        self._device_free_us: i64 = 0
+        self._latest_end_us: i64 = 0
+        self._streamed_us: i64 = 0
         self._due: Batch | None = None  # Its output is what `wake_us` waits for.
-        self._queued: Batch | None = None  # Scheduled ahead, to run after that one.
+        in_flight = settings.pipeline_parallel_size
+        if settings.async_scheduling and in_flight == 1:
+            in_flight = 2
+        # A ring of those scheduled ahead, to run after that one. `_oldest` comes due next.
+        self._queued: list[Batch | None] = [None] * (in_flight - 1)
+        self._oldest: i64 = 0
 
     def submit(self, request: Request) -> None:
         """The front end tokenises one request at a time, and refuses those that are too long."""
         work_us = front_end_us(request.input_tokens)
         self.tally.front_end_us += work_us
         self._front_end_free_us = max(self._front_end_free_us, request.arrival_us) + work_us
-        ready_us = self._front_end_free_us + HAND_OVER_US
+        ready_us = self._front_end_free_us + self.host.hand_over_us
         if request.input_tokens >= self.max_model_len:
             request.rejected = True
             request.end_us = ready_us
@@ -70,14 +82,18 @@ class Replica:
         while self._inbox_us <= now_us:
             self._take_from_inbox()
         if not scheduler.running and not scheduler.waiting:
-            self._due = self._queued = None
+            self._due = None
+            for index in range(len(self._queued)):
+                self._queued[index] = None
             self.wake_us = self._inbox_us
             return
 
         batch = scheduler.schedule()
         ready_us = self._launch(batch, now_us)
-        if self.overlaps:
-            self._due, self._queued = self._queued, batch
+        queued, oldest = self._queued, self._oldest
+        if queued:
+            self._due, queued[oldest] = queued[oldest], batch
+            self._oldest = 0 if oldest + 1 == len(queued) else oldest + 1
         else:
             self._due = batch
         self.wake_us = ready_us if self._due is None else max(ready_us, self._due.end_us)
@@ -94,18 +110,28 @@ class Replica:
         if not shape.tokens:
             batch.end_us = now_us
             return now_us
+        if self.reach:
+            batch.measure_local(self.reach, self.timer.attention.chunked)
         graphs = self.mixed_graphs if shape.prefills else self.decode_graphs
         graph_tokens: i64 = graphs[shape.tokens] if shape.tokens < len(graphs) else 0
         seconds, limit = self.timer.price(shape, graph_tokens)
+        self.tally.joules_above_idle += self.timer.joules_above_idle
         device_us = i64(seconds * 1e6) + 1  # Rounded up, so that no step beats the physics.
-        ready_us = now_us + prepare_step_us(shape.sequences)
-        start_us = max(ready_us, self._device_free_us)
-        stalled_us = start_us - max(now_us, self._device_free_us)
-        batch.end_us = self._device_free_us = start_us + device_us
+        ready_us = now_us + self.host.prepare_step_us(shape.sequences)
+        stages = self.stages
+        start_us = max(max(ready_us, stages.free_us), self._streamed_us)
+        # Steps come no faster than the front end can stream their tokens.
+        stream_us = i64(STREAM_US_PER_TOKEN * float(shape.sequences))
+        self._streamed_us = start_us + stream_us
+        batch.graph_tokens = graph_tokens
+        batch.end_us = stages.run(start_us, device_us, self.timer.head_s)
+        # The time since the step before it left, or since the replica was idle.
+        spent_us = batch.end_us - max(now_us, self._latest_end_us)
+        self._latest_end_us = batch.end_us
 
-        if ready_us - now_us > device_us:
+        if max(ready_us - now_us, stream_us) * stages.count > device_us:
             limit = HOST_CPU
-        self._note(batch, limit, start_us, device_us + stalled_us)
+        self._note(batch, limit, start_us, spent_us)
         return ready_us
 
     def _note(self, batch: Batch, limit: i64, start_us: i64, spent_us: i64) -> None:
@@ -123,6 +149,7 @@ class Replica:
         if tally.steps is not None:
             pool = self.scheduler.pool
             step = Step(shape, limit, start_us, batch.end_us)
+            step.graph_tokens = batch.graph_tokens
             step.waiting = len(self.scheduler.waiting)
             step.preempted = len(batch.preempted)
             step.kv_usage = 1 - float(pool.free) / float(pool.usable)

@@ -38,6 +38,7 @@ class Step:
         self.limit = limit
         self.start_us = start_us
         self.end_us = end_us
+        self.graph_tokens: i64 = 0
         self.waiting: i64 = 0
         self.preempted: i64 = 0
         self.kv_usage = 0.0
@@ -54,6 +55,7 @@ class Tally:
         self.gaps: dict[str, Gaps] = {}  # By the stream's name.
         self.steps: list[Step] | None = [] if keep_steps else None
         self.front_end_us: i64 = 0
+        self.joules_above_idle = 0.0
         # The time of all steps, by what took most of each, and by what kept a request waiting.
         self.by_limit = [StepTime() for _ in LIMIT_NAMES]
         self.short_of_blocks_us: i64 = 0

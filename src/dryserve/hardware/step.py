@@ -26,6 +26,10 @@ class BatchShape:
         self.decode_context: i64 = 0  # Tokens of KV that the decodes read.
         self.prefill_context: i64 = 0
         self.prefill_pairs: i64 = 0  # Causal (query, key) pairs.
+        # The same three in layers that see only part of the context, if the model has any.
+        self.local_decode_context: i64 = 0
+        self.local_prefill_context: i64 = 0
+        self.local_prefill_pairs: i64 = 0
 
     def add(self, tokens: i64, context: i64) -> None:
         """One sequence's new tokens, and its length including them."""
@@ -42,3 +46,22 @@ class BatchShape:
         self.tokens += count
         self.sequences += count
         self.decode_context += context
+
+    def add_local(self, tokens: i64, context: i64, reach: i64, chunked: bool) -> None:
+        """What `add` was given, as a layer sees it whose window or chunk is `reach` tokens."""
+        before = context - tokens
+        seen = tokens + (before % reach if chunked else min(before, reach - 1))
+        if tokens == 1:
+            self.local_decode_context += seen
+            return
+        self.local_prefill_context += seen
+        self.local_prefill_pairs += _pairs(context, reach, chunked) - _pairs(before, reach, chunked)
+
+
+def _pairs(length: i64, reach: i64, chunked: bool) -> i64:
+    """The keys that each of the first `length` tokens sees, summed."""
+    if chunked:
+        rest = length % reach
+        return length // reach * (reach * (reach + 1) // 2) + rest * (rest + 1) // 2
+    ramp = min(length, reach)
+    return ramp * (ramp + 1) // 2 + (length - ramp) * reach

@@ -5,12 +5,7 @@ from bisect import bisect_right
 from itertools import accumulate
 from typing import Final
 
-from mypy_extensions import i64
-
-from dryserve.engine.host import prepare_step_us
-from dryserve.engine.settings import EngineSettings
-from dryserve.hardware.gpu.step_time import StepTimer
-from dryserve.hardware.step import BatchShape
+from dryserve.results.work_floor import WorkFloor
 from dryserve.workload.request import US_PER_S, Request
 
 _POINTS: Final = 100
@@ -20,7 +15,7 @@ _FEWEST_ARRIVALS: Final = 10  # Fewer have no rate to speak of.
 class Pressure:
     """At exactly full load, chance alone moves a backlog by about the root of the arrivals."""
 
-    def __init__(self, requests: list[Request], engine: EngineSettings, timer: StepTimer) -> None:
+    def __init__(self, requests: list[Request], floor: WorkFloor) -> None:
         chance = math.sqrt(len(requests))
         waiting = backlog(requests)
         early = waiting[: _POINTS // 2]
@@ -33,7 +28,7 @@ class Pressure:
         later = [r for r in requests if r.arrival_us > start_us and r.completed]
         sending_s = float(requests[-1].arrival_us - start_us) / US_PER_S
         too_much_work = len(later) >= _FEWEST_ARRIVALS and (
-            least_time_s(later, engine, timer) > sending_s * (1 + 1 / math.sqrt(len(later)))
+            floor.least_time_s(later) > sending_s * (1 + 1 / math.sqrt(len(later)))
         )
 
         self.sending_s = sending_s
@@ -71,31 +66,3 @@ def backlog(requests: list[Request]) -> list[int]:
             changes[point] += 1
             changes[bisect_right(times_us, answered_us - 1)] -= 1
     return list(accumulate(changes[:-1]))
-
-
-def least_time_s(requests: list[Request], engine: EngineSettings, timer: StepTimer) -> float:
-    """A floor on the time that the requests need: their work, spread evenly over full batches."""
-    tokens = turns = decode_context = pairs = own_kv = 0.0
-    for request in requests:
-        prompt, cached = float(request.input_tokens), float(request.cached_tokens)
-        decodes = float(request.served_tokens - 1)
-        tokens += prompt - cached + decodes
-        turns += 1 + decodes
-        decode_context += decodes * (prompt + decodes / 2)
-        pairs += (prompt - cached) * (prompt + cached) / 2
-        own_kv += decodes * (prompt - cached + decodes / 2)
-    steps = max(
-        turns / engine.max_num_seqs,
-        tokens / engine.max_num_batched_tokens,
-        own_kv / engine.usable_tokens,
-    )
-
-    shape = BatchShape()
-    shape.tokens = max(1, i64(tokens / steps))
-    shape.sequences = max(1, i64(turns / steps))
-    shape.prefills = i64(len(requests) / steps)
-    shape.decode_context = i64(decode_context / steps)
-    shape.prefill_pairs = i64(pairs / steps)
-    shape.prefill_context = shape.prefills
-    seconds, _ = timer.price(shape, shape.tokens)
-    return steps * max(seconds, float(prepare_step_us(shape.sequences)) / US_PER_S)

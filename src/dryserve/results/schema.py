@@ -44,6 +44,11 @@ class Cost(Struct, frozen=True):
     usd_per_million_output_tokens: float | None
 
 
+class Energy(Struct, frozen=True):
+    mean_watts: float | None = None
+    joules_per_output_token: float | None = None
+
+
 class SloOutcome(Struct, frozen=True):
     met: bool | None
     goodput_per_s: float | None
@@ -71,6 +76,7 @@ class Result(Struct, frozen=True, kw_only=True):
     throughput: Throughput
     kv: Kv
     cost: Cost
+    energy: Energy = Energy()  # Results stored without it still open.
     slo: SloOutcome
     overloaded: bool
     bottleneck: str
@@ -81,5 +87,5 @@ class Result(Struct, frozen=True, kw_only=True):
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        data: dict[str, Any] = msgspec.to_builtins(self)
+        data: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self))
         return data

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from dryserve.engine.host import Host
 from dryserve.engine.settings import EngineSettings
 from dryserve.engine.tally import Tally
 from dryserve.hardware.gpu.step_time import StepTimer
@@ -10,6 +11,7 @@ from dryserve.results.latency import Measures, Samples
 from dryserve.results.pressure import Pressure
 from dryserve.results.schema import (
     Cost,
+    Energy,
     Kv,
     Latency,
     RequestCounts,
@@ -20,6 +22,7 @@ from dryserve.results.schema import (
 )
 from dryserve.results.slo import Target, check_targets, outcome
 from dryserve.results.verdict import Verdict, is_too_short, run_warnings
+from dryserve.results.work_floor import WorkFloor
 from dryserve.scenario.schema import Slo
 from dryserve.workload.request import US_PER_S, Request
 
@@ -31,6 +34,7 @@ class Setup(Struct, frozen=True, kw_only=True):
 
     engine: EngineSettings
     timer: StepTimer
+    host: Host
     slo: Slo
     usd_per_hour: float | None
     warnings: list[str]
@@ -44,7 +48,8 @@ def summarise(requests: list[Request], tally: Tally, setup: Setup) -> tuple[Resu
     duration_s = duration_us / US_PER_S
     targets = check_targets(setup.slo, measures)
     whole = _stream_result(measures, targets, duration_s)
-    pressure = Pressure(requests, setup.engine, setup.timer)
+    floor = WorkFloor(setup.engine, setup.timer, setup.host)
+    pressure = Pressure(requests, floor)
 
     by_name: dict[str, list[Request]] = {}
     for request in requests:
@@ -55,7 +60,7 @@ def summarise(requests: list[Request], tally: Tally, setup: Setup) -> tuple[Resu
         own = Measures(by_name[name], [gaps.get(name, {})])
         streams[name] = _stream_result(own, check_targets(setup.slo, own), duration_s)
         # A stream that goes on for longer must not hide another's overload.
-        own_pressure = Pressure(by_name[name], setup.engine, setup.timer)
+        own_pressure = Pressure(by_name[name], floor)
         if own_pressure.overloaded and not pressure.overloaded:
             pressure, overloading_stream = own_pressure, name
 
@@ -69,6 +74,7 @@ def summarise(requests: list[Request], tally: Tally, setup: Setup) -> tuple[Resu
     usd_per_million = None
     if setup.usd_per_hour is not None and measures.output_tokens:
         usd_per_million = setup.usd_per_hour * duration_s / 3600 / measures.output_tokens * 1e6
+    joules = tally.joules_above_idle + setup.timer.idle_watts * duration_s
     result = Result(
         requests=whole.requests,
         tokens=TokenCounts(measures.input_tokens, measures.output_tokens),
@@ -79,11 +85,14 @@ def summarise(requests: list[Request], tally: Tally, setup: Setup) -> tuple[Resu
         e2e_ms=whole.e2e_ms,
         throughput=whole.throughput,
         kv=Kv(
-            capacity_tokens=setup.engine.num_gpu_blocks * setup.engine.block_size,
+            capacity_tokens=setup.engine.capacity_tokens,
             prefix_hit_rate=measures.cached_tokens / max(1, measures.input_tokens),
             preemptions=measures.preemptions,
         ),
         cost=Cost(setup.usd_per_hour, usd_per_million),
+        energy=Energy(
+            joules / duration_s, joules / measures.output_tokens if measures.output_tokens else None
+        ),
         slo=whole.slo,
         overloaded=pressure.overloaded,
         bottleneck=bottleneck(tally, duration_us, verdict.troubles),

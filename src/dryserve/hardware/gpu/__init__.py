@@ -1,1 +1,1 @@
-"""A dense model on one or more GPUs of a node."""
+"""A model on one or more GPUs of a node."""

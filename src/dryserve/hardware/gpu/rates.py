@@ -1,82 +1,160 @@
-"""The rates that a GPU really reaches: its datasheet, times measured and fitted efficiencies."""
+"""The rates that a GPU really reaches: its datasheet, times timed and fitted efficiencies."""
+
+from typing import Any
 
 from msgspec import Struct
 
-from dryserve.catalog.devices import Gpu
+from dryserve.catalog.devices import Gpu, find_gpu
 from dryserve.catalog.model import Model
-from dryserve.hardware.gpu.constants import constants
+from dryserve.hardware.gpu.constants import (
+    Constants,
+    EngineCosts,
+    Kernels,
+    Shared,
+    Untimed,
+    constants,
+)
+from dryserve.hardware.gpu.formats import UNPACKED, WIDE, Arithmetic, arithmetic
+from dryserve.hardware.gpu.link import Link, link_of
+from dryserve.hardware.gpu.power import Draw, draw_of
 
-_GEMMS_PER_LAYER = 4  # QKV, attention output, MLP up and MLP down.
+_FP8_BLOCK = 128
+_SAMPLING_BYTES_PER_LOGIT = 20.0  # Assumed: a few passes in 32 bits.
+
+
+class Software(Struct, frozen=True):
+    """What of an engine and its release changes the GPU's work."""
+
+    engine: str = "vllm"
+    sorts_logits: bool = False
+    pads_every_expert: bool = False
+
+
+_PLAIN_VLLM = Software()
+
+
+class Kernel(Struct, frozen=True):
+    fixed_s: float
+    flops_per_s: float
+    bytes_per_s: float
 
 
 class Rates(Struct, frozen=True, kw_only=True):
-    """Of one GPU. Times are for one layer."""
+    """Of one GPU. A matmul's rates are for the model's mix of 16-bit and narrow weights."""
 
-    layer_flops_per_s: float  # In the weights' format.
-    head_flops_per_s: float  # The LM head stays in 16 bits.
-    bytes_per_s: float
-    attention_flops_per_s: float
-    attention_bytes_per_s: float
-    link_bytes_per_s: float
-    fixed_s: float
-    attention_floor_s: float
-    all_reduce_latency_s: float
-    launch_s: float
-    roof_exponent: float
-    sampling_bytes_per_logit: float
+    gemm: Kernel
+    experts: Kernel
+    head: Kernel  # The LM head stays in 16 bits.
+    decode_attention: Kernel
+    prefill_attention: Kernel
+    s_per_kv_head: float
+    wasted_keys: float
+    quantised_share: float  # Of the GEMMs, those whose input must be narrowed first.
+    small_kernel_s: float
+    logit_bytes: float
+    pads_every_expert: bool
+    costs: EngineCosts
+    link: Link
+    draw: Draw
+    shared: Shared
 
 
-def rates(model: Model, gpu: Gpu, tp: int) -> Rates:
-    table = constants()
-    fitted, shared, kernels = table.fitted, table.shared, table.kernels_of(gpu.name)
-    efficiency = fitted.efficiency_factor.get(gpu.family, 1.0)
-    us = 1e-6 * fitted.fixed_time_factor.get(gpu.family, 1.0)
-    peak_flops = gpu.fp16_tflops * 1e12 * efficiency
-    peak_bytes = gpu.memory_gb_per_s * 1e9 * efficiency
+def rates(
+    model: Model,
+    gpu: Gpu,
+    tp: int,
+    software: Software = _PLAIN_VLLM,
+    table: Constants | None = None,
+) -> Rates:
+    table = table or constants()
+    shared, costs = table.fitted.shared, table.fitted.engines[software.engine]
+    untimed = table.fitted.untimed.get(gpu.family, Untimed())
+    sources = [kernels for _, kernels in _timings(gpu, table)]
+    wide, own = Arithmetic(WIDE, gpu.fp16_tflops), arithmetic(model, gpu)
 
-    flops_16bit = layer_flops = peak_flops * kernels.gemm_16bit * fitted.gemm_16bit_factor
-    gemm_us = kernels.gemm_fixed_us
-    # int4, and fp8 on a GPU that lacks it, are unpacked to 16 bits: they save bandwidth only.
-    if model.weight_dtype == "fp8" and gpu.fp8_tflops:
-        flops_fp8 = gpu.fp8_tflops * 1e12 * efficiency * kernels.gemm_fp8 * fitted.gemm_fp8_factor
-        share = model.unquantised_share
-        layer_flops = 1 / (share / flops_16bit + (1 - share) / flops_fp8)
-        gemm_us += shared.fp8_gemm_extra_us
+    def timed(part: str, key: str) -> Any:
+        return next(found for source in sources if (found := getattr(source, part).get(key)))
 
-    if timed := table.all_reduce_of(gpu.name, tp):
-        latency_us, bus_gb_per_s = timed.latency_us, timed.bus_gb_per_s
-    else:
-        links = max(1, tp - 1) if gpu.link == "xgmi" else 1  # A mesh has one to each peer.
-        latency_us = shared.all_reduce_us
-        bus_gb_per_s = links * gpu.link_gb_per_s * shared.link_efficiency
+    def kernel(fixed_us: float, peak_tflops: float, flops: float, bandwidth: float) -> Kernel:
+        """No efficiency is above 1, so that no step beats the datasheet."""
+        return Kernel(
+            fixed_us * 1e-6 * untimed.fixed_time,
+            peak_tflops * 1e12 * min(1.0, flops * untimed.flops),
+            gpu.memory_gb_per_s * 1e9 * min(1.0, bandwidth * untimed.bandwidth),
+        )
 
+    def gemm(kind: Arithmetic) -> Kernel:
+        is_narrow = kind.kernel not in (WIDE, UNPACKED)
+        found = timed("gemm", kind.kernel if is_narrow else WIDE)
+        flops = found.flops * (shared.narrow_gemm_flops if is_narrow else shared.gemm_flops)
+        return kernel(found.fixed_us, kind.peak_tflops, flops, found.bandwidth)
+
+    def experts(kind: Arithmetic) -> Kernel:
+        found = timed("experts", kind.kernel)
+        return kernel(found.fixed_us, kind.peak_tflops, found.flops, found.bandwidth)
+
+    kv_format = "8-bit" if model.kv_dtype == "fp8" else WIDE
+    decode, prefill = timed("decode_attention", kv_format), timed("prefill_attention", kv_format)
+    decode_flops = shared.latent_attention_flops if model.latent else prefill.flops
+    is_block_fp8 = own.kernel == "8-bit" and model.scale_group == _FP8_BLOCK
+    smallest_us = next(source.smallest_us for source in sources if source.smallest_us)
+    experts_share = model.experts.unquantised_share if model.experts else 0.0
     return Rates(
-        layer_flops_per_s=layer_flops,
-        head_flops_per_s=flops_16bit,
-        bytes_per_s=peak_bytes * kernels.gemm_bandwidth,
-        attention_flops_per_s=peak_flops * kernels.attention_flops,
-        attention_bytes_per_s=peak_bytes * kernels.attention_bandwidth,
-        link_bytes_per_s=bus_gb_per_s * 1e9 * fitted.all_reduce_factor,
-        fixed_s=(fitted.layer_us + _GEMMS_PER_LAYER * gemm_us) * us,
-        attention_floor_s=kernels.attention_floor_us * us,
-        all_reduce_latency_s=latency_us * us if tp > 1 else 0.0,
-        launch_s=fitted.launch_us * 1e-6,
-        roof_exponent=shared.roof_exponent,
-        sampling_bytes_per_logit=shared.sampling_bytes_per_logit,
+        gemm=_mixed(gemm(wide), gemm(own), model.unquantised_share, model.bytes_per_layer_weight),
+        experts=_mixed(experts(wide), experts(own), experts_share, model.bytes_per_routed_weight),
+        head=gemm(wide),
+        decode_attention=kernel(decode.fixed_us, gpu.fp16_tflops, decode_flops, decode.bandwidth),
+        prefill_attention=kernel(
+            prefill.fixed_us, gpu.fp16_tflops, prefill.flops, decode.bandwidth
+        ),
+        s_per_kv_head=decode.ns_per_kv_head * 1e-9,
+        wasted_keys=prefill.wasted_keys,
+        quantised_share=0.0 if own.kernel in (WIDE, UNPACKED) else 1 - model.unquantised_share,
+        small_kernel_s=smallest_us * 1e-6 * untimed.fixed_time,
+        logit_bytes=(
+            shared.sorting_bytes_per_logit if software.sorts_logits else _SAMPLING_BYTES_PER_LOGIT
+        ),
+        pads_every_expert=software.pads_every_expert and is_block_fp8,
+        costs=costs,
+        link=link_of(gpu, tp, table),
+        draw=draw_of(gpu, table.fitted),
+        shared=shared,
     )
 
 
 def rate_assumptions(model: Model, gpu: Gpu, tp: int) -> list[str]:
-    table = constants()
+    """`tp` counts all the GPUs that talk to each other."""
     notes = []
-    if lender := table.borrows_kernels.get(gpu.name):
-        notes.append(f"{gpu.name} borrows the kernel efficiencies of {lender}.")
-    elif gpu.name not in table.kernels:
+    name = _timings(gpu, constants())[0][0]
+    if name == "median":
         notes.append(f"No kernels were timed on {gpu.name}, so its efficiencies are assumed.")
+    elif name != gpu.name:
+        notes.append(f"{gpu.name} borrows the kernel efficiencies of {name}.")
     if tp > 1 and gpu.link == "pcie":
         notes.append("The GPUs talk over PCIe, whose speed depends much on the machine's layout.")
-    if model.weight_dtype == "fp8" and not gpu.fp8_tflops:
-        notes.append(f"{gpu.name} cannot compute in fp8, so fp8 weights save only memory traffic.")
+    if arithmetic(model, gpu).kernel == UNPACKED:
+        dtype = model.weight_dtype
+        cause = f"{gpu.name} cannot compute in {dtype}"
+        if dtype == "int4" or (model.weight_only and dtype != "mxfp4"):
+            cause = "The activations stay in 16 bits"
+        notes.append(f"{cause}, so {dtype} weights save only memory traffic.")
     if model.weight_dtype == "bf16" and not gpu.bf16_tflops:
         notes.append(f"{gpu.name} has no bf16, so the model runs in fp16.")
     return notes
+
+
+def _timings(gpu: Gpu, table: Constants) -> list[tuple[str, Kernels]]:
+    """Where to look for a kernel's figures, best first."""
+    own = [(gpu.name, table.kernels[gpu.name])] if gpu.name in table.kernels else []
+    if gpu.timed_like:
+        return own + _timings(find_gpu(gpu.timed_like), table)
+    return [*own, ("median", table.kernels["median"])]
+
+
+def _mixed(wide: Kernel, narrow: Kernel, wide_share: float, bytes_per_weight: float) -> Kernel:
+    byte_share = 2 * wide_share / bytes_per_weight
+    return Kernel(
+        wide_share * wide.fixed_s + (1 - wide_share) * narrow.fixed_s,
+        1 / (wide_share / wide.flops_per_s + (1 - wide_share) / narrow.flops_per_s),
+        1 / (byte_share / wide.bytes_per_s + (1 - byte_share) / narrow.bytes_per_s),
+    )

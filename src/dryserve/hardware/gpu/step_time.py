@@ -1,11 +1,14 @@
-"""The GPU time of one step: a soft roofline for each group of kernels, plus fixed costs."""
+"""The GPU time and energy of one step: its layers, its attention, and its LM head."""
 
-import math
+from typing import Final
 
 from mypy_extensions import i64
 
 from dryserve.catalog.model import Model
+from dryserve.hardware.gpu.attention import AttentionTimer
+from dryserve.hardware.gpu.layers import Cost, LayerTimer
 from dryserve.hardware.gpu.rates import Rates
+from dryserve.hardware.gpu.roof import roof
 from dryserve.hardware.step import (
     COMPUTE,
     HOST_CPU,
@@ -15,78 +18,73 @@ from dryserve.hardware.step import (
     StepCost,
 )
 
+_LAUNCH_SHARPNESS: Final = 8.0  # Assumed: launches run ahead of some kernels and behind others.
+_REMEMBERED_TOKENS: Final = 1024  # Nearly all steps are this small, and their sizes repeat.
+
 
 class StepTimer:
-    """Each field is the seconds that one GPU spends on one unit of work, over all layers."""
+    """With pipeline stages, a step's time is that of its way through them all."""
 
-    def __init__(self, model: Model, tp: int, rates: Rates) -> None:
-        layers = float(model.layers)
-        query_width = model.heads * model.head_dim / tp
-        key_width = model.kv_heads_per_gpu(tp) * model.head_dim
-        weights = layers * (model.attention_weights(tp) + model.mlp_weights(tp))
+    def __init__(self, model: Model, tp: int, rates: Rates, pp: int = 1, ep: int = 1) -> None:
+        self.layers = LayerTimer(model, tp, pp, ep, rates)
+        self.attention = AttentionTimer(model, tp, rates)
+        self.draw = rates.draw
+        self.gpus_at_work = float(tp)
+        self.idle_watts = tp * pp * rates.draw.idle_watts
+
         head_weights = model.vocab * model.hidden / tp
-        # 16-bit values that norms, residuals, rotation and the activation move for each token.
-        moved = 8 * model.hidden + 2 * (query_width + key_width) + 3 * model.mlp_width / tp
+        self.head_s_per_sequence = 2 * head_weights / rates.head.flops_per_s
+        self.read_head_s = 2 * head_weights / rates.head.bytes_per_s
+        # Each GPU gathers all the logits, which is half of an all-reduce, and samples from them.
+        self.logit_bytes = 2.0 * model.vocab
+        self.sampling_s_per_sequence = rates.logit_bytes * model.vocab / rates.head.bytes_per_s
 
-        self.gemm_s_per_token = 2 * weights / rates.layer_flops_per_s
-        self.read_weights_s = weights * model.bytes_per_layer_weight / rates.bytes_per_s
-        self.head_s_per_sequence = 2 * head_weights / rates.head_flops_per_s
-        self.read_head_s = 2 * head_weights / rates.bytes_per_s
-        self.sampling_s_per_sequence = (
-            rates.sampling_bytes_per_logit * model.vocab / rates.bytes_per_s
-        )
-        self.attention_s_per_pair = layers * 4 * query_width / rates.attention_flops_per_s
-        self.read_kv_s_per_token = model.kv_bytes_per_token(tp) / rates.attention_bytes_per_s
-        self.attention_floor_s = layers * rates.attention_floor_s
-        self.elementwise_s_per_token = layers * 2 * moved / rates.bytes_per_s
-        # Two all-reduces a layer, in each of which a GPU sends 2 (tp - 1) / tp of the activations.
-        self.link_s_per_token = (
-            2 * layers * 2 * model.hidden * 2 * (tp - 1) / tp / rates.link_bytes_per_s
-        )
-        self.link_latency_s = 2 * layers * rates.all_reduce_latency_s
-        self.fixed_s = layers * rates.fixed_s
-        self.launch_s = layers * rates.launch_s
-        self.exponent = rates.roof_exponent
-        # Both sides of decode attention grow with the context, so one roof serves every step.
-        self.decode_s_per_token = _roof(
-            self.attention_s_per_pair, self.read_kv_s_per_token, rates.roof_exponent
-        )
+        self._layer_costs: list[Cost | None] = [None] * _REMEMBERED_TOKENS
+        self._head_costs: list[Cost | None] = [None] * _REMEMBERED_TOKENS
+        # Of the step that was priced last.
+        self.joules_above_idle = 0.0
+        self.head_s = 0.0
 
     def price(self, shape: BatchShape, graph_tokens: i64) -> StepCost:
         """`graph_tokens` is the size of the CUDA graph that runs the step, or 0 if none does."""
-        tokens = float(graph_tokens or shape.tokens)
-        sequences = float(shape.sequences)
-        gemm_s = tokens * self.gemm_s_per_token
-        pairs_s = float(shape.prefill_pairs) * self.attention_s_per_pair
-        link_s = self.link_latency_s + tokens * self.link_s_per_token
-        streaming_s = (
-            float(shape.decode_context) * self.decode_s_per_token
-            + tokens * self.elementwise_s_per_token
-            + sequences * self.sampling_s_per_sequence
-        )
-        seconds = (
-            _roof(gemm_s, self.read_weights_s, self.exponent)
-            + _roof(sequences * self.head_s_per_sequence, self.read_head_s, self.exponent)
-            + streaming_s
-            + link_s
-            + self.fixed_s
-        )
-        if shape.prefills < shape.sequences:
-            seconds += self.attention_floor_s
-        if shape.prefills:
-            read_kv_s = float(shape.prefill_context) * self.read_kv_s_per_token
-            seconds += self.attention_floor_s + _roof(pairs_s, read_kv_s, self.exponent)
+        layers = self._layer_cost(graph_tokens or shape.tokens)
+        head = self._head_cost(shape.sequences)
+        attention_s, compute_s, memory_s = self.attention.price(shape)
+        seconds = layers.seconds + attention_s + head.seconds
+        compute_s += layers.compute_s + head.compute_s
+        memory_s += layers.memory_s + head.memory_s
+        waiting_s = layers.waiting_s + head.waiting_s
+        joules = self.draw.joules_above_idle(seconds, compute_s, memory_s, waiting_s)
+        self.joules_above_idle = self.gpus_at_work * joules
+        self.head_s = head.seconds
 
-        if not graph_tokens and seconds < self.launch_s:
-            return self.launch_s, HOST_CPU
-        compute_s = gemm_s + pairs_s
-        memory_s = self.read_weights_s + self.read_head_s + streaming_s
+        if not graph_tokens:
+            waits_for_host = seconds < self.layers.launch_s
+            seconds = roof(seconds, self.layers.launch_s, _LAUNCH_SHARPNESS)
+            if waits_for_host:
+                return seconds, HOST_CPU
+        link_s = layers.link_s + head.link_s
         if link_s > compute_s and link_s > memory_s:
             return seconds, INTERCONNECT
         return seconds, COMPUTE if compute_s > memory_s else MEMORY_BANDWIDTH
 
+    def _layer_cost(self, tokens: i64) -> Cost:
+        if tokens >= _REMEMBERED_TOKENS:
+            return self.layers.price(float(tokens))
+        cost = self._layer_costs[tokens]
+        if cost is None:
+            cost = self._layer_costs[tokens] = self.layers.price(float(tokens))
+        return cost
 
-def _roof(compute_s: float, memory_s: float, exponent: float) -> float:
-    """A smooth maximum, never below either side."""
-    longer, shorter = (compute_s, memory_s) if compute_s > memory_s else (memory_s, compute_s)
-    return longer * math.pow(1 + math.pow(shorter / longer, exponent), 1 / exponent)
+    def _head_cost(self, sequences: i64) -> Cost:
+        cost = self._head_costs[sequences] if sequences < _REMEMBERED_TOKENS else None
+        if cost is None:
+            count = float(sequences)
+            compute_s = count * self.head_s_per_sequence
+            sampling_s = count * self.sampling_s_per_sequence
+            link_s = self.layers.link.all_reduce_s(count * self.logit_bytes) / 2
+            seconds = roof(compute_s, self.read_head_s) + sampling_s + link_s
+            cost = Cost(seconds, compute_s, self.read_head_s + sampling_s, link_s, link_s)
+            if sequences < _REMEMBERED_TOKENS:
+                self._head_costs[sequences] = cost
+        return cost

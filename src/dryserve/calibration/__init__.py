@@ -1,0 +1,1 @@
+"""Fitting the constants to measurements, and checking predictions against them."""

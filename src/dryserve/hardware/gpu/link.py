@@ -1,0 +1,61 @@
+"""The time that GPUs take to exchange activations."""
+
+from typing import Final
+
+from dryserve.catalog.devices import Gpu, find_gpu
+from dryserve.hardware.gpu.constants import Constants, Untimed
+
+# An all-reduce changes algorithm as it grows, so its time is a curve through these sizes.
+TIMED_BYTES: Final = (2**14, 2**17, 2**20, 2**22, 2**24, 2**27)
+# Assumed, where nothing was timed.
+_LATENCY_S: Final = 6e-6
+_EFFICIENCY: Final = 0.7
+_SEND_LATENCY_S: Final = 100e-6  # Stages hand over outside any graph, with metadata first.
+
+
+class Link:
+    def __init__(self, timed_s: list[float], send_bytes_per_s: float) -> None:
+        self.timed_s = timed_s
+        self.send_bytes_per_s = send_bytes_per_s
+
+    def all_reduce_s(self, size_bytes: float) -> float:
+        timed_s = self.timed_s
+        if not timed_s:
+            return 0.0
+        if size_bytes <= TIMED_BYTES[0]:
+            return timed_s[0]
+        index = 1
+        while index < len(TIMED_BYTES) - 1 and size_bytes > TIMED_BYTES[index]:
+            index += 1
+        low, high = TIMED_BYTES[index - 1], TIMED_BYTES[index]
+        slope = (timed_s[index] - timed_s[index - 1]) / (high - low)
+        return timed_s[index - 1] + slope * (size_bytes - low)
+
+    def send_s(self, size_bytes: float) -> float:
+        return _SEND_LATENCY_S + size_bytes / self.send_bytes_per_s
+
+
+def link_of(gpu: Gpu, tp: int, table: Constants) -> Link:
+    fixed_time = table.fitted.untimed.get(gpu.family, Untimed()).fixed_time
+    send_bytes_per_s = gpu.link_gb_per_s * 1e9 * _EFFICIENCY
+    if tp == 1:
+        return Link([], send_bytes_per_s)
+
+    # A GPU sends 2 (tp - 1) / tp of the bytes. A mesh has a link to each peer.
+    links = tp - 1 if gpu.link == "xgmi" else 1
+    least_s = [n * 2 * (tp - 1) / tp / (links * gpu.link_gb_per_s * 1e9) for n in TIMED_BYTES]
+    if by_count := _timed_us(gpu, table):
+        count = min([n for n in by_count if n >= tp], default=max(by_count))
+        timed_s = [us * 1e-6 for us in by_count[count]]
+    else:
+        timed_s = [_LATENCY_S * fixed_time + seconds / _EFFICIENCY for seconds in least_s]
+    return Link([max(pair) for pair in zip(timed_s, least_s, strict=True)], send_bytes_per_s)
+
+
+def _timed_us(gpu: Gpu, table: Constants) -> dict[int, list[float]]:
+    """Its own timings, or those of a like GPU with the same link."""
+    for other in (gpu, find_gpu(gpu.timed_like or gpu.name)):
+        kernels = table.kernels.get(other.name)
+        if kernels and kernels.all_reduce_us and other.link == gpu.link:
+            return kernels.all_reduce_us
+    return {}

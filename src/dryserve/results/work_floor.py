@@ -1,0 +1,57 @@
+"""A floor on the time that requests need: their work, spread evenly over full batches."""
+
+from mypy_extensions import i64
+
+from dryserve.engine.host import STREAM_US_PER_TOKEN, Host
+from dryserve.engine.settings import EngineSettings
+from dryserve.hardware.gpu.step_time import StepTimer
+from dryserve.hardware.step import BatchShape
+from dryserve.workload.request import US_PER_S, Request
+
+
+class WorkFloor:
+    def __init__(self, engine: EngineSettings, timer: StepTimer, host: Host) -> None:
+        self.engine = engine
+        self.timer = timer
+        self.host = host
+
+    def least_time_s(self, requests: list[Request]) -> float:
+        engine, attention = self.engine, self.timer.attention
+        # A chunk is half full on average.
+        reach = float(attention.reach) / (2 if attention.chunked else 1)
+        tokens = turns = decode_context = local_context = pairs = local_pairs = own_kv = 0.0
+        for request in requests:
+            prompt, cached = float(request.input_tokens), float(request.cached_tokens)
+            decodes = float(request.served_tokens - 1)
+            tokens += prompt - cached + decodes
+            turns += 1 + decodes
+            decode_context += decodes * (prompt + decodes / 2)
+            local_context += decodes * min(reach, prompt + decodes / 2)
+            pairs += (prompt - cached) * (prompt + cached) / 2
+            local_pairs += (prompt - cached) * min(reach, prompt + cached) / 2
+            own_kv += decodes * (prompt - cached + decodes / 2)
+
+        # A pipeline has a batch in each stage, and they share the slots and the cache.
+        stages = engine.pipeline_parallel_size
+        decode_turns = turns - len(requests)
+        held = decode_turns * engine.blocks_held(int(own_kv / max(1.0, decode_turns)))
+        groups = sum([group.count for group in engine.kv_groups])
+        steps = max(
+            stages * turns / engine.max_num_seqs,
+            tokens / engine.max_num_batched_tokens,
+            # Less the rounding up to whole blocks, so that it stays a floor.
+            stages * (held - decode_turns * groups) / engine.usable_blocks,
+        )
+
+        shape = BatchShape()
+        shape.tokens = max(1, i64(tokens / steps))
+        shape.sequences = max(1, i64(turns / steps))
+        shape.prefills = i64(len(requests) / steps)
+        shape.decode_context = i64(decode_context / steps)
+        shape.local_decode_context = i64(local_context / steps)
+        shape.prefill_pairs = i64(pairs / steps)
+        shape.local_prefill_pairs = i64(local_pairs / steps)
+        shape.prefill_context = shape.prefills
+        seconds, _ = self.timer.price(shape, shape.tokens)
+        host_s = float(self.host.prepare_step_us(shape.sequences)) / US_PER_S
+        return max(steps * max(seconds / stages, host_s), turns * STREAM_US_PER_TOKEN / US_PER_S)
