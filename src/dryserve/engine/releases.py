@@ -42,6 +42,7 @@ class Release(Struct, frozen=True, kw_only=True):
     self_preemption_ends_pass: bool
     prefills_run_alone: bool = False  # A step that can prefill does, and decodes nothing.
     reserves_output: bool = False  # Admission leaves room for every running request to finish.
+    keeps_prompts_whole: bool = False  # Those that take up to half of the budget.
     # The device's work.
     sorts_logits: bool = False  # Top-p sampling sorts the whole vocabulary.
     pads_every_expert: bool = False  # Block-fp8 experts go through DeepGEMM at any batch size.
@@ -162,6 +163,7 @@ _TRTLLM = replace(
     missing_flags=_V11.missing_flags,
     memory=MemoryRules(utilization_is_of="what is free", counts_sampler=False, counts_graphs=True),
     reserves_output=True,
+    keeps_prompts_whole=True,
     graphs_hold_prefills=False,
 )
 _BY_ENGINE = {"vllm": RELEASES, "sglang": (_SGLANG,), "trtllm": (_TRTLLM,)}

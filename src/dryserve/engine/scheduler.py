@@ -25,7 +25,12 @@ class Scheduler:
     def __init__(self, settings: EngineSettings, release: Release) -> None:
         self.max_num_seqs: i64 = settings.max_num_seqs
         self.budget: i64 = settings.max_num_batched_tokens
-        self.chunked: bool = settings.enable_chunked_prefill
+        # A prompt up to this long waits for a step that has room for all of it.
+        self.longest_whole_prompt: i64 = 0
+        if not settings.enable_chunked_prefill:
+            self.longest_whole_prompt = NEVER
+        elif release.keeps_prompts_whole:
+            self.longest_whole_prompt = settings.max_num_batched_tokens // 2
         threshold = settings.long_prefill_token_threshold
         self.chunk_cap: i64 = threshold if threshold and settings.enable_chunked_prefill else NEVER
         self.reserve_full_isl: bool = settings.scheduler_reserve_full_isl
@@ -39,7 +44,7 @@ class Scheduler:
         self.pipelined: bool = self.stages > 1
         pool_type = BlockPool if settings.kv_groups == FULL_ATTENTION else HybridPool
         self.pool: Pool = pool_type(settings, release.frees_unhashed_to_front)
-        cuts_freely = self.chunked and not self.pool.cuts_chunks
+        cuts_freely = settings.enable_chunked_prefill and not self.pool.cuts_chunks
         self.spreads: bool = self.pipelined and cuts_freely and settings.rules.spreads_prefills
         self.running: list[Sequence] = []  # In order of admission.
         # A heap. With all urgencies equal it is vLLM's FIFO: a victim is then the latest to have
@@ -122,7 +127,7 @@ class Scheduler:
             if sequence.pending:  # It was preempted, and its token is still in the pipeline.
                 return
             cached = pool.find_prefix(sequence)
-            if not self.chunked and sequence.known - cached > batch.budget:
+            if batch.budget < sequence.known - cached <= self.longest_whole_prompt:
                 return
             tokens = min(sequence.known - cached, min(cap, batch.budget))
             if pool.cuts_chunks:
