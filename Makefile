@@ -9,7 +9,7 @@ FINGERPRINT := { find src/dryserve -type f ! -name '*.pyc' -exec cksum {} + | so
 	cksum pyproject.toml setup.py constraints.txt; \
 	echo "$$CC"; command -v cc gcc clang; $(BIN)/python --version; }
 
-.PHONY: demo test lint bench build clean
+.PHONY: demo test lint bench fit build clean
 
 demo: build
 	$(BIN)/dryserve simulate examples/chat.yaml
@@ -20,8 +20,11 @@ test: build
 bench: build
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
+fit: build
+	$(BIN)/python -m dryserve.calibration.fit $(ARGS)
+
 lint: build
-	$(PIP) import-linter mypy ruff types-PyYAML
+	$(PIP) import-linter mypy ruff scipy-stubs types-PyYAML
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy src
@@ -36,7 +39,7 @@ build:
 	@cmp -s $(VENV)/sources.now $(VENV)/sources.built || { \
 		echo "Building dryserve, which takes a minute or two..." && \
 		rm -f $(VENV)/sources.built && \
-		$(PIP) '.[test]' && \
+		$(PIP) '.[fit,test]' && \
 		$(BIN)/dryserve --version | tee $(VENV)/version && \
 		if grep -q compiled $(VENV)/version; then cp $(VENV)/sources.now $(VENV)/sources.built; fi; }
 

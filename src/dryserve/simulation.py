@@ -74,7 +74,7 @@ def run(
     if usd_per_hour is None:
         warnings.append(f"The catalogue has no price for {gpu.name}: set deployment.usd_per_hour.")
     setup = Setup(
-        engine=settings,
+        server=server,
         timer=replica.timer,
         host=replica.host,
         slo=scenario.slo,

@@ -24,7 +24,7 @@ _SHARED = {
 _ENGINE = {
     "layer_launch_us": Prior(700, 0.5, "Launching a layer outside any graph"),
     "expert_launch_us": Prior(400, 0.7, "And its experts"),
-    "hand_over_us": Prior(5000, 0.5, "From the front end to the scheduler, and back to the client"),
+    "hand_over_us": Prior(5000, 0.5, "Between the client and the scheduler, both ways"),
 }
 _UNTIMED = {
     "fixed_time": Prior(1, 0.7, "On the other GPUs' median fixed times"),

@@ -2,7 +2,7 @@
 
 from mypy_extensions import i64
 
-from dryserve.engine.host import STREAM_US_PER_TOKEN, Host
+from dryserve.engine.host import STREAM_US_PER_TOKEN, Host, overlapped_us
 from dryserve.hardware.gpu.step_time import StepTimer
 from dryserve.hardware.step import BatchShape
 
@@ -34,11 +34,11 @@ class _Step:
 
     def period_s(self, timer: StepTimer, host: Host, overlaps: bool) -> float:
         """From its end back to that of the step before, while the replica stays busy."""
-        device_s = timer.price(self.shape, self.graph_tokens)[0]
+        device_us = timer.price(self.shape, self.graph_tokens)[0] * 1e6
         sequences = float(self.shape.sequences)
-        host_s = (host.step_us + host.step_us_per_sequence * sequences) * 1e-6
-        engine_s = max(device_s, host_s) if overlaps else device_s + host_s
-        return max(engine_s, STREAM_US_PER_TOKEN * sequences * 1e-6)
+        host_us = host.step_us + host.step_us_per_sequence * sequences
+        engine_us = overlapped_us(device_us, host_us) if overlaps else device_us + host_us
+        return max(engine_us, STREAM_US_PER_TOKEN * sequences) * 1e-6
 
 
 class Steps:

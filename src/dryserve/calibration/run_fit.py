@@ -16,7 +16,7 @@ from dryserve.hardware.gpu.constants import Constants, Fitted, Kernels
 Values = dict[str, float]  # By the names of PRIORS.
 
 # What each source is trusted for, and how far. All experiments of a source weigh the same.
-TARGETS = {
+_TARGETS = {
     "blis": {"tpot": 1.0, "ttft": 0.5},
     "inferencex": {"tpot": 1.0, "ttft": 0.5},
     # Its token budgets are unknown, and they move time between TTFT and TPOT.
@@ -25,7 +25,7 @@ TARGETS = {
     "mlenergy": {"power": 1.0},
 }
 _OUTLIER_SCALE = 0.1  # Of the Cauchy loss, on the logarithm of predicted over measured.
-PRIOR_WEIGHT = 0.1  # Moving a constant by its spread costs this many experiments' typical loss.
+_PRIOR_WEIGHT = 0.1  # The loss of moving a constant by its spread.
 
 
 def first_guess() -> Values:
@@ -73,7 +73,7 @@ class _Problem:
             measured = run.measured()
             key = (server.model, server.gpu, server.layout, run.engine, server.settings.version)
             replay = Replay(recording)
-            for metric, weight in TARGETS[run.source].items():
+            for metric, weight in _TARGETS[run.source].items():
                 # Tokens that are streamed in bunches delay the first one.
                 delayed = metric == "ttft" and run.engine == "trtllm" and run.has("stream_interval")
                 if (metric == "power") == is_power and not delayed:
@@ -89,7 +89,7 @@ class _Problem:
             self._residuals,
             (start - self.log_guesses) / self.spreads,
             self._slopes,
-            loss=self._loss,
+            loss=self._loss,  # type: ignore[arg-type]  # The stubs name its argument.
             ftol=1e-3,
         )
         return {name: float(f"{value:.3g}") for name, value in self._values(found.x).items()}
@@ -116,6 +116,6 @@ class _Problem:
     def _loss(self, squares: NDArray[np.float64]) -> NDArray[np.float64]:
         """And its slope, for SciPy. With no curvature given, each step is a reweighted one."""
         errors, shifts = np.split(squares, [len(self.weights)])
-        loss = np.concatenate([self.weights * np.log1p(errors), PRIOR_WEIGHT * shifts])
-        slope = np.concatenate([self.weights / (1 + errors), np.full(len(shifts), PRIOR_WEIGHT)])
+        loss = np.concatenate([self.weights * np.log1p(errors), _PRIOR_WEIGHT * shifts])
+        slope = np.concatenate([self.weights / (1 + errors), np.full(len(shifts), _PRIOR_WEIGHT)])
         return np.array([loss, slope, np.zeros_like(loss)])

@@ -10,6 +10,7 @@ from msgspec import Struct
 from dryserve.catalog.tables import read_rows
 
 DATA = Path(__file__).with_name("data")
+LEFT_OUT_FILE = DATA / "left_out.json"  # `make fit` writes it.
 METRICS = ("ttft", "tpot", "e2e", "power")
 
 # Runs that went wrong, or whose latency depends on when the client gave up.
@@ -85,14 +86,15 @@ class MeasuredRun(Struct, frozen=True, kw_only=True):
         return not {*_BAD_FLAGS, "aggregate"} & set(self.flags.split())
 
     def measured(self) -> dict[str, float]:
-        """Means, in ms or watts, of those of METRICS that it has or that follow from them."""
+        """In ms or watts: those of METRICS that it has or that follow from them, and P99 TTFT."""
         tpot_ms, e2e_ms = self.tpot_ms, self.e2e_ms
         if self.mean_batch and self.output_tokens_per_s:
             tpot_ms = 1000 * self.mean_batch / self.output_tokens_per_s
         if self.ttft_ms and tpot_ms and not e2e_ms:
             e2e_ms = self.ttft_ms + tpot_ms * (self.output_mean - 1)
         values = (self.ttft_ms, tpot_ms, e2e_ms, self.watts)
-        return {metric: value for metric, value in zip(METRICS, values, strict=True) if value}
+        found = dict(zip(METRICS, values, strict=True), ttft_p99=self.ttft_p99_ms)
+        return {metric: value for metric, value in found.items() if value}
 
     def scenario(self, prompt_scale: float = 1.0) -> dict[str, object]:
         """`prompt_scale` multiplies a prompt length that had to be assumed."""

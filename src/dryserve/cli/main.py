@@ -5,12 +5,13 @@ import sys
 from argparse import ArgumentParser
 from typing import NoReturn
 
-from dryserve.cli import listing, simulate
+from dryserve.cli import listing, simulate, validate
 from dryserve.cli.build import version_line
 from dryserve.errors import InputError, did_you_mean
 
 _COMMANDS = {
     "simulate": (simulate, "How does this deployment behave?"),
+    "validate": (validate, "How accurate is this tool?"),
     "list": (listing, "What is in the catalogue?"),
 }
 _BAD_INPUT = 2

@@ -1,5 +1,6 @@
 """The host's share of the time: the API server's front end, and the engine's loop."""
 
+import math
 from typing import Final
 
 from mypy_extensions import i64
@@ -25,3 +26,11 @@ class Host:
 
     def prepare_step_us(self, sequences: i64) -> i64:
         return i64(self.step_us + self.step_us_per_sequence * float(sequences) + 0.5)
+
+
+def overlapped_us(device_us: float, host_us: float) -> float:
+    """A step's period when the two run side by side.
+
+    Their times vary from step to step, so the shorter is never wholly hidden by the longer.
+    """
+    return math.sqrt(device_us * device_us + host_us * host_us)

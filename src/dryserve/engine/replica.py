@@ -6,7 +6,7 @@ from mypy_extensions import i64
 
 from dryserve.engine.batch import Batch
 from dryserve.engine.graphs import graphs_for, padding_table
-from dryserve.engine.host import STREAM_US_PER_TOKEN, Host, front_end_us
+from dryserve.engine.host import STREAM_US_PER_TOKEN, Host, front_end_us, overlapped_us
 from dryserve.engine.releases import nearest_release
 from dryserve.engine.scheduler import Scheduler
 from dryserve.engine.sequence import Sequence
@@ -36,6 +36,7 @@ class Replica:
         self.host: Host = host or Host(constants().fitted, settings.name)
         self.stages = Stages(settings.pipeline_parallel_size)
         self.max_model_len: i64 = settings.max_model_len
+        self.overlaps: bool = settings.async_scheduling
         self.reach: i64 = timer.attention.reach
         mixed, decode = graphs_for(settings, release, gpu_family)
         self.mixed_graphs = padding_table(mixed)
@@ -117,20 +118,26 @@ class Replica:
         seconds, limit = self.timer.price(shape, graph_tokens)
         self.tally.joules_above_idle += self.timer.joules_above_idle
         device_us = i64(seconds * 1e6) + 1  # Rounded up, so that no step beats the physics.
-        ready_us = now_us + self.host.prepare_step_us(shape.sequences)
-        stages = self.stages
-        start_us = max(max(ready_us, stages.free_us), self._streamed_us)
-        # Steps come no faster than the front end can stream their tokens.
+        host_us = self.host.prepare_step_us(shape.sequences)
         stream_us = i64(STREAM_US_PER_TOKEN * float(shape.sequences))
+        stages = self.stages
+        stage_us = device_us if stages.count == 1 else device_us // stages.count
+        if max(host_us, stream_us) > stage_us:
+            limit = HOST_CPU
+        exposed_us: i64 = 0
+        if self.overlaps:
+            period_us = i64(overlapped_us(float(stage_us), float(host_us)))
+            exposed_us = period_us - max(stage_us, host_us)
+
+        ready_us = now_us + host_us + exposed_us
+        # Steps come no faster than the front end can stream their tokens.
+        start_us = max(max(ready_us, stages.free_us + exposed_us), self._streamed_us)
         self._streamed_us = start_us + stream_us
         batch.graph_tokens = graph_tokens
         batch.end_us = stages.run(start_us, device_us, self.timer.head_s)
         # The time since the step before it left, or since the replica was idle.
         spent_us = batch.end_us - max(now_us, self._latest_end_us)
         self._latest_end_us = batch.end_us
-
-        if max(ready_us - now_us, stream_us) * stages.count > device_us:
-            limit = HOST_CPU
         self._note(batch, limit, start_us, spent_us)
         return ready_us
 

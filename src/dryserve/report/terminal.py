@@ -7,7 +7,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dryserve.results.schema import Latency, Result, StreamResult
+from dryserve.engine.releases import nearest_release
+from dryserve.results.schema import Latency, Result, StreamResult, Trust
 from dryserve.results.slo import Target
 from dryserve.simulation import Run
 
@@ -33,6 +34,8 @@ def show(run: Run, console: Console) -> None:
     console.print(_facts(run))
     console.print()
     console.print(_latency_table(run))
+    console.print()
+    console.print(_trust(result.trust), soft_wrap=True)
     for label, style, notes in (
         ("Warning: ", "yellow", result.warnings),
         ("Assumed: ", "dim", result.assumptions),
@@ -68,6 +71,8 @@ def _verdict(run: Run) -> tuple[str, str, str]:
         doubts += f" {counts.rejected:,} of {counts.arrived:,} requests were rejected."
     if verdict.too_short and not verdict.pressure.fell_behind:
         doubts += " The run is too short to be sure."
+    if verdict.near_saturation and not verdict.pressure.fell_behind:
+        doubts += " It is near saturation."
     colour = "yellow" if doubts or verdict.pressure.fell_behind else "green"
     if verdict.targets:
         return "SLO met:", f" {'; '.join(map(_against, verdict.targets))}.{doubts}", colour
@@ -102,9 +107,12 @@ def _facts(run: Run) -> Text:
     price = "unknown" if cost.usd_per_hour is None else f"${cost.usd_per_hour:,.2f} an hour"
     if cost.usd_per_million_output_tokens is not None:
         price += f", ${cost.usd_per_million_output_tokens:,.2f} per million output tokens"
+    power = f"{_figure(result.energy.mean_watts)} W in the GPUs"
+    if result.energy.joules_per_output_token is not None:
+        power += f", {_figure(result.energy.joules_per_output_token)} J per output token"
     facts = {
         "Model": f"{run.model.name} ({run.model.weight_dtype})",
-        "Server": f"{run.tp} x {run.gpu.name}, vLLM {result.engine.version}",
+        "Server": _server(run),
         "Requests": f"{requests} in {_figure(result.duration_s)} s",
         "Tokens": f"{result.tokens.input:,} input, {result.tokens.output:,} output",
         "Throughput": throughput,
@@ -113,9 +121,31 @@ def _facts(run: Run) -> Text:
             f"{kv.preemptions:,} preemptions"
         ),
         "Cost": price,
+        "Power": power,
     }
     lines = (Text.assemble((f"{label:<12}", "bold"), value) for label, value in facts.items())
     return Text("\n").join(lines)
+
+
+def _server(run: Run) -> str:
+    layout, engine = run.layout, run.result.engine
+    split = ""
+    if layout.pp > 1 or layout.ep > 1:
+        ways = {"tp": layout.tp, "pp": layout.pp, "ep": layout.ep}
+        split = f" ({', '.join(f'{key} {n}' for key, n in ways.items() if n > 1)})"
+    title = nearest_release(engine.version, engine.name).title
+    return f"{layout.gpus} x {run.gpu.name}{split}, {title} {engine.version}"
+
+
+def _trust(trust: Trust) -> Text:
+    seen = "; ".join(
+        f"{'power' if metric == 'power' else metric.upper()} {error.median_pct:.0f}% "
+        f"({error.p90_pct:.0f}%)"
+        for metric, error in trust.errors.items()
+    )
+    if trust.level == "extrapolated":
+        return Text.assemble(("Extrapolated: ", "bold yellow"), trust.reason)
+    return Text.assemble(("Validated: ", "bold"), f"{trust.reason} Median (P90) error: {seen}.")
 
 
 def _latency_table(run: Run) -> Table:

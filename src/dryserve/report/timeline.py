@@ -20,7 +20,11 @@ def write_timeline(run: Run, file: TextIO) -> None:
 
 def _events(run: Run) -> Iterator[dict[str, object]]:
     yield {"ph": "M", "name": "process_name", "args": {"name": run.model.name}}
-    yield {"ph": "M", "name": "thread_name", "args": {"name": f"{run.tp} x {run.gpu.name}"}}
+    yield {
+        "ph": "M",
+        "name": "thread_name",
+        "args": {"name": f"{run.layout.gpus} x {run.gpu.name}"},
+    }
     shown: dict[str, int] = {}
     for step in run.steps:
         shape = step.shape

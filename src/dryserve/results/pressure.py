@@ -9,6 +9,8 @@ from dryserve.results.work_floor import WorkFloor
 from dryserve.workload.request import US_PER_S, Request
 
 _POINTS: Final = 100
+_MOST_STRETCHES: Final = 8
+_FEWEST_IN_STRETCH: Final = 1000  # Chance then moves a rate by about 3%.
 _FEWEST_ARRIVALS: Final = 10  # Fewer have no rate to speak of.
 
 
@@ -43,6 +45,24 @@ class Pressure:
         )
         self.overloaded = growing and counts
         self.fell_behind = rose and counts
+
+
+def peak_load(requests: list[Request], floor: WorkFloor) -> float:
+    """The least time that a stretch of arrivals needs, over how long it lasts, at its highest.
+
+    It is 0 for a closed loop, whose clients wait for the server.
+    """
+    if len(requests) < _FEWEST_ARRIVALS or _is_closed(requests):
+        return 0.0
+    stretches = max(1, min(_MOST_STRETCHES, len(requests) // _FEWEST_IN_STRETCH))
+    peak = 0.0
+    for index in range(stretches):
+        first, last = [(len(requests) - 1) * n // stretches for n in (index, index + 1)]
+        start_us, end_us = requests[first].arrival_us, requests[last].arrival_us
+        served = [r for r in requests[first : last + 1] if r.completed and r.arrival_us > start_us]
+        if len(served) >= _FEWEST_ARRIVALS:
+            peak = max(peak, floor.least_time_s(served) * US_PER_S / float(end_us - start_us))
+    return peak
 
 
 def _is_closed(requests: list[Request]) -> bool:

@@ -1,6 +1,6 @@
 """The result of a run. docs/results.md defines each field."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -54,6 +54,20 @@ class SloOutcome(Struct, frozen=True):
     goodput_per_s: float | None
 
 
+class ErrorSeen(Struct, frozen=True):
+    """Of a mean, without its sign."""
+
+    runs: int
+    median_pct: float
+    p90_pct: float
+
+
+class Trust(Struct, frozen=True):
+    level: Literal["validated", "extrapolated"]
+    reason: str
+    errors: dict[str, ErrorSeen] = {}  # On similar runs, by metric: ttft, tpot, e2e and power.
+
+
 class StreamResult(Struct, frozen=True, kw_only=True):
     requests: RequestCounts
     ttft_ms: Latency
@@ -65,6 +79,8 @@ class StreamResult(Struct, frozen=True, kw_only=True):
 
 
 class Result(Struct, frozen=True, kw_only=True):
+    """Keys with defaults may be missing from stored results."""
+
     schema: int = 1
     requests: RequestCounts
     tokens: TokenCounts
@@ -76,7 +92,7 @@ class Result(Struct, frozen=True, kw_only=True):
     throughput: Throughput
     kv: Kv
     cost: Cost
-    energy: Energy = Energy()  # Results stored without it still open.
+    energy: Energy = Energy()
     slo: SloOutcome
     overloaded: bool
     bottleneck: str
@@ -84,6 +100,7 @@ class Result(Struct, frozen=True, kw_only=True):
     streams: dict[str, StreamResult]
     engine: EngineSettings
     assumptions: list[str]
+    trust: Trust = Trust("extrapolated", "This result was not compared with measured runs.")
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

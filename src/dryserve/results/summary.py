@@ -3,12 +3,12 @@
 from msgspec import Struct
 
 from dryserve.engine.host import Host
-from dryserve.engine.settings import EngineSettings
+from dryserve.engine.server import Server
 from dryserve.engine.tally import Tally
 from dryserve.hardware.gpu.step_time import StepTimer
 from dryserve.results.bottleneck import bottleneck
 from dryserve.results.latency import Measures, Samples
-from dryserve.results.pressure import Pressure
+from dryserve.results.pressure import Pressure, peak_load
 from dryserve.results.schema import (
     Cost,
     Energy,
@@ -21,6 +21,7 @@ from dryserve.results.schema import (
     TokenCounts,
 )
 from dryserve.results.slo import Target, check_targets, outcome
+from dryserve.results.trust import judge, load_of
 from dryserve.results.verdict import Verdict, is_too_short, run_warnings
 from dryserve.results.work_floor import WorkFloor
 from dryserve.scenario.schema import Slo
@@ -32,7 +33,7 @@ _PERCENTILES = (50, 90, 95, 99)
 class Setup(Struct, frozen=True, kw_only=True):
     """What was known before the run."""
 
-    engine: EngineSettings
+    server: Server
     timer: StepTimer
     host: Host
     slo: Slo
@@ -42,13 +43,14 @@ class Setup(Struct, frozen=True, kw_only=True):
 
 
 def summarise(requests: list[Request], tally: Tally, setup: Setup) -> tuple[Result, Verdict]:
+    engine = setup.server.settings
     gaps = {name: stream.counts() for name, stream in tally.gaps.items()}
     measures = Measures(requests, list(gaps.values()))
     duration_us = measures.end_us - int(requests[0].arrival_us)
     duration_s = duration_us / US_PER_S
     targets = check_targets(setup.slo, measures)
     whole = _stream_result(measures, targets, duration_s)
-    floor = WorkFloor(setup.engine, setup.timer, setup.host)
+    floor = WorkFloor(engine, setup.timer, setup.host)
     pressure = Pressure(requests, floor)
 
     by_name: dict[str, list[Request]] = {}
@@ -68,6 +70,7 @@ def summarise(requests: list[Request], tally: Tally, setup: Setup) -> tuple[Resu
         targets=targets,
         pressure=pressure,
         overloading_stream=overloading_stream,
+        peak_load=peak_load(requests, floor),
         too_short=is_too_short(measures, pressure),
         streams_that_miss=[name for name, s in streams.items() if whole.slo.met and not s.slo.met],
     )
@@ -85,7 +88,7 @@ def summarise(requests: list[Request], tally: Tally, setup: Setup) -> tuple[Resu
         e2e_ms=whole.e2e_ms,
         throughput=whole.throughput,
         kv=Kv(
-            capacity_tokens=setup.engine.capacity_tokens,
+            capacity_tokens=engine.capacity_tokens,
             prefix_hit_rate=measures.cached_tokens / max(1, measures.input_tokens),
             preemptions=measures.preemptions,
         ),
@@ -96,10 +99,11 @@ def summarise(requests: list[Request], tally: Tally, setup: Setup) -> tuple[Resu
         slo=whole.slo,
         overloaded=pressure.overloaded,
         bottleneck=bottleneck(tally, duration_us, verdict.troubles),
-        warnings=setup.warnings + run_warnings(verdict, measures, setup.engine),
+        warnings=setup.warnings + run_warnings(verdict, measures, engine),
         streams=streams,
-        engine=setup.engine,
+        engine=engine,
         assumptions=setup.assumptions,
+        trust=judge(setup.server, load_of(measures, duration_s)),
     )
     return result, verdict
 

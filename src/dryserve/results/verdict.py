@@ -7,15 +7,21 @@ from dryserve.results.latency import Measures
 from dryserve.results.pressure import Pressure
 from dryserve.results.slo import Target
 
+_NEAR_SATURATION = 0.8  # Past it, steps that are a quarter slower could not keep up.
 _SHORT_RUN = 1 / 4  # Mean E2E over the sending window.
 
 
-class Verdict(Struct, frozen=True):
+class Verdict(Struct, frozen=True, kw_only=True):
     targets: list[Target]
     pressure: Pressure
     overloading_stream: str | None  # Whose `pressure` it is, if not that of all requests.
+    peak_load: float = 0.0  # The busiest stretch's work, over the most that the server could do.
     too_short: bool
     streams_that_miss: list[str]  # Although all requests together meet the SLO.
+
+    @property
+    def near_saturation(self) -> bool:
+        return self.peak_load > _NEAR_SATURATION and not self.pressure.overloaded
 
     @property
     def troubles(self) -> set[str]:
@@ -50,6 +56,12 @@ def run_warnings(verdict: Verdict, measures: Measures, engine: EngineSettings) -
             f"A request takes {measures.latencies['e2e'].mean_ms() / 1000:,.1f} s and sending "
             f"lasts only {pressure.sending_s:,.1f} s, so the server may not have settled. Send "
             "more requests."
+        )
+    if verdict.near_saturation:
+        warnings.append(
+            f"Near saturation: the load reaches at least {verdict.peak_load:.0%} of what the "
+            "server can do. Here a small error in step time is a large one in latency, above all "
+            "in TTFT."
         )
     if verdict.streams_that_miss:
         warnings.append(
