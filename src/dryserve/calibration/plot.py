@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from dryserve.calibration.replay import Outcome
 
@@ -39,6 +40,11 @@ def draw(outcomes: list[Outcome], path: Path) -> None:
         axes.plot(ends, ends, color="black", lw=0.6)
         axes.set(title=title, xlabel="measured", ylabel="predicted", xscale="log", yscale="log")
         axes.set(xlim=ends, ylim=ends)
+        for axis in (axes.xaxis, axes.yaxis):
+            is_narrow = ends[1] < 1000 * ends[0]
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_narrow else (1,)))
+            axis.set_major_formatter("{x:,.0f}")
+            axis.set_minor_formatter(NullFormatter())
     handles = panels[0].get_legend_handles_labels()
     figure.legend(*handles, loc="outside lower center", ncols=6, markerscale=2.5, frameon=False)
     figure.suptitle("Each run is predicted by a fit that never saw its model")

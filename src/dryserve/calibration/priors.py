@@ -14,7 +14,6 @@ _SHARED = {
     "narrow_gemm_flops": Prior(1, 0.2, "The same for 8-bit and 4-bit GEMMs"),
     "latent_attention_flops": Prior(0.5, 0.3, "The share of peak FLOPs in a latent decode"),
     "softmax_dims": Prior(48, 0.7, "A softmax costs as much as this many dimensions of a head"),
-    "expert_load_spread": Prior(0.7, 0.5, "The spread of the experts' popularity, over its mean"),
     "elementwise_passes": Prior(1, 0.4, "On the bytes that norms and activations must move"),
     "kernels_per_block": Prior(3, 0.5, "Small kernels beside each attention or MLP"),
     "sorting_bytes_per_logit": Prior(60, 1, "Moved by a sampler that sorts for top-p"),

@@ -42,6 +42,7 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     layers_without_mlp: int = 0
     gated_attention: bool = False  # The query projection also yields a gate of the same width.
     vision_weights: int = 0  # Loaded in 16 bits, though text never passes through them.
+    graph_tokens: int | None = None  # vLLM's largest CUDA graph, if its class sets one.
     weight_dtype: WeightDtype
     # Of the layers' weights outside routed experts, the share that is left in 16 bits.
     unquantised_share: float = 0.0

@@ -32,12 +32,15 @@ def graphs_for(
     """For steps with a prefill in them, which may have none, and for steps that only decode."""
     seqs, budget = settings.max_num_seqs, settings.max_num_batched_tokens
     if release.graphs_hold_prefills:
-        return graph_sizes(seqs, budget, release.has_blackwell_graphs and gpu_family == "blackwell")
+        blackwell = release.has_blackwell_graphs and gpu_family == "blackwell"
+        return graph_sizes(seqs, budget, blackwell, settings.max_cudagraph_capture_size)
     largest = min(seqs, budget, _MAX_DECODE_ONLY_SEQS)
     return [], sorted({*_grid(_DECODE_ONLY[release.engine], largest), largest})
 
 
-def graph_sizes(max_num_seqs: int, budget: int, blackwell: bool) -> tuple[list[int], list[int]]:
+def graph_sizes(
+    max_num_seqs: int, budget: int, blackwell: bool, capture_size: int | None = None
+) -> tuple[list[int], list[int]]:
     """vLLM's, mixed and then decode (VllmConfig._set_cudagraph_sizes)."""
     if blackwell:
         prefill, decode = (min(n, _MAX_BLACKWELL_TOKENS) for n in (budget, max_num_seqs))
@@ -45,7 +48,7 @@ def graph_sizes(max_num_seqs: int, budget: int, blackwell: bool) -> tuple[list[i
             sorted({*_grid(_BLACKWELL_PREFILL, prefill), prefill}),
             sorted({*_grid(_BLACKWELL_DECODE, decode), decode}),
         )
-    largest = min(2 * max_num_seqs, _MAX_TOKENS, budget)
+    largest = min(capture_size or min(2 * max_num_seqs, _MAX_TOKENS), budget)
     extras = [size for size in (max_num_seqs, budget) if size <= largest]
     sizes = sorted({*_grid(_STANDARD, largest), *extras})
     return sizes, sizes

@@ -24,6 +24,7 @@ class EngineSettings(Struct, frozen=True, kw_only=True):
     scheduler_reserve_full_isl: bool
     watermark: float
     pipeline_parallel_size: int = 1
+    max_cudagraph_capture_size: int | None = None  # None if it follows from max_num_seqs.
     kv_groups: tuple[KvGroup, ...] = FULL_ATTENTION  # From `kv_layout`, as block_size must be.
 
     @property

@@ -83,6 +83,7 @@ def attempt(launch: Launch, max_model_len: int) -> Attempt:
         ),
         watermark=flags.watermark or 0.0,
         pipeline_parallel_size=layout.pp,
+        max_cudagraph_capture_size=model.graph_tokens if release.graphs_hold_prefills else None,
         kv_groups=cache.groups,
     )
     # An override ignores gpu_memory_utilization, so it is held against the whole GPU.

@@ -9,6 +9,7 @@ class ModelClass(NamedTuple):
     mlp_matrices: int = 3
     mlp_module: str = "mlp"
     rope_scales_context: bool = True
+    graph_tokens: int | None = None  # From the class's hook in vLLM.
 
 
 _TIED = {"tie_word_embeddings": True}
@@ -82,7 +83,9 @@ _BY_TYPES = {
     "gemma2": ModelClass({**_WINDOWED_GEMMA, "sliding_window_pattern": 2}),
     "gemma3_text": ModelClass(_GEMMA_3, rope_scales_context=False),
     "llama4_text": ModelClass(_LLAMA_4, mlp_module="feed_forward"),
-    "gpt_oss": ModelClass({"head_dim": 64, "sliding_window": 128, "sliding_window_pattern": 2}),
+    "gpt_oss": ModelClass(
+        {"head_dim": 64, "sliding_window": 128, "sliding_window_pattern": 2}, graph_tokens=1024
+    ),
     # The state's format is vLLM's choice for this class (NemotronHForCausalLMConfig).
     "nemotron_h": ModelClass({"mamba_ssm_cache_dtype": "float32"}, 2, "mixer"),
 }

@@ -112,6 +112,7 @@ def _shape(name: str, keys: Keys, whole: Keys, layers: list[Layer], kind: ModelC
         vocab=keys.size("vocab_size"),
         context=context,
         yarn_context=yarn_context,
+        graph_tokens=kind.graph_tokens,
         tied_embeddings=keys.flag("tie_word_embeddings"),
         experts=experts,
         latent=latent,

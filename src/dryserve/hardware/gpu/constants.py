@@ -53,7 +53,6 @@ class Shared(Table, frozen=True):
     narrow_gemm_flops: float
     latent_attention_flops: float
     softmax_dims: float
-    expert_load_spread: float
     elementwise_passes: float
     kernels_per_block: float
     sorting_bytes_per_logit: float

@@ -13,14 +13,19 @@ from dryserve.hardware.gpu.roof import EXPERT_SHARPNESS, roof
 _WASTED_ROWS: Final = 32.0  # An expert's tokens are padded to whole tiles.
 _HIDDEN_PASSES: Final = 4.0  # A routed token is gathered, read, written and summed.
 _WIDTH_PASSES: Final = 6.0
-# The kernels were timed under power-law routing. Serving runs gave no better figure than its own.
-ROUTING_SKEW: Final = 0.86
+# The standard deviation of the experts' popularity, over its mean, in the routing that they were
+# timed under. Fitting it to serving runs predicts left-out models less well.
+_SPREAD: Final = 0.84
 _DEEP_GEMM_TILE: Final = 128  # vLLM pads each expert by up to this many rows for it.
 
 
 def experts_touched(count: float, per_token: float, tokens: float) -> float:
-    """Tokens favour the same experts, so they touch no more than fewer independent ones would."""
-    return count * (1 - math.pow(1 - per_token / count, math.pow(tokens, ROUTING_SKEW)))
+    """For gamma-distributed popularity, scaled so that one token touches exactly `per_token`."""
+    if per_token >= count:
+        return count
+    variance = _SPREAD * _SPREAD
+    per_draw = math.pow(1 - per_token / count, -variance) - 1
+    return count * (1 - math.pow(1 + tokens * per_draw, -1 / variance))
 
 
 def padded_rows(rows: float, touched: float) -> float:
@@ -42,7 +47,6 @@ class ExpertTimer:
         self.count = float(experts.count)
         self.per_token = float(experts.per_token)
         self.groups = float(ep)
-        self.spread = rates.shared.expert_load_spread
         # Blom's estimate of the largest of `ep` normal draws, in standard deviations.
         self.worst = NormalDist().inv_cdf((ep - 0.375) / (ep + 0.25))
         self.s_per_row = 2 * weights / kernel.flops_per_s
@@ -65,7 +69,7 @@ class ExpertTimer:
         if self.groups > 1:
             # All wait for the GPU whose experts were chosen most.
             busiest_s = self._seconds(
-                rows + self.worst * math.sqrt(rows + (self.spread * rows) ** 2 / held),
+                rows + self.worst * math.sqrt(rows + (_SPREAD * rows) ** 2 / held),
                 min(held, touched + self.worst * math.sqrt(touched * (1 - touched / held))),
             )
         return (
