@@ -4,7 +4,10 @@ import json
 
 import pytest
 
-from support import LLAMA_70B, command, refusal, scenario, simulate
+from dryserve.catalog.models import find_model
+
+from catalog.made_up import CONFIG
+from support import LLAMA_70B, command, detailed, refusal, scenario, simulate
 
 
 def test_overload_is_said_first_and_no_hidden_timeout_trims_the_tail(tmp_path):
@@ -36,6 +39,38 @@ def test_prefill_is_never_cheaper_than_its_flops(version, budget):
         workload, model=LLAMA_70B, tp=4, version=version, max_num_batched_tokens=budget
     )
     assert result.ttft_ms.mean >= 1000 * 2 * 68.45e9 * 8192 / (4 * 989.5e12)
+
+
+def test_windowed_layers_are_not_charged_for_the_whole_context():
+    """https://github.com/ai-dynamo/aiconfigurator/pull/1537"""
+    workload = {"rate": 1, "requests": 1, "input_tokens": 65_526, "output_tokens": 11}
+    run = detailed(workload, model="openai/gpt-oss-120b", kv_cache_dtype="fp8", block_size=16)
+    blocks = run.steps[-1].kv_usage * run.result.engine.usable_blocks
+    # A block is 16 tokens of 18 layers, each with 8 heads of 64 for keys and for values.
+    assert round(blocks * 16 * 18 * 2 * 8 * 64 / 2**30, 2) == 1.13
+
+
+def test_recurrent_layers_are_not_charged_as_attention():
+    """https://github.com/inference-sim/inference-sim/issues/1552"""
+
+    def blocks_held(tokens):
+        workload = {"rate": 1, "requests": 1, "input_tokens": tokens, "output_tokens": 3}
+        run = detailed(workload, model=name, tp=2, enable_prefix_caching=False)
+        return round(run.steps[-1].kv_usage * run.result.engine.usable_blocks)
+
+    name = "nvidia/Nemotron-H-56B-Base-8K"
+    block_size = simulate(model=name, tp=2).engine.block_size
+    # 10 of its 118 layers attend, and make one group. The 54 Mamba layers make six.
+    assert (blocks_held(10), blocks_held(block_size + 10)) == (1 + 6, 2 + 6)
+    assert find_model(name)[0].kv_bytes_per_token() == 10 * 2 * 8 * 128 * 2
+
+
+def test_an_explicit_head_dim_is_used_and_an_unknown_layer_is_refused(tmp_path):
+    """https://github.com/inference-sim/inference-sim/issues/1552"""
+    assert find_model("Qwen/Qwen3-32B")[0].kv_bytes_per_token() == 262_144
+    config = CONFIG | {"layer_types": ["full_attention", "new_attention"]}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert "new_attention" in refusal(model=str(tmp_path / "config.json"))
 
 
 @pytest.mark.parametrize("version", ["0.11.0", "0.35.0"])

@@ -1,14 +1,18 @@
 """The step loop's timing, and what reaches the scheduler."""
 
+import math
+
 import pytest
 
 from dryserve.engine.graphs import graph_sizes, padding_table
+from dryserve.hardware.gpu.constants import constants
 
 from support import detailed, simulate
 
 LONE = {"rate": 1, "requests": 1, "input_tokens": 1000, "output_tokens": 3}
-FRONT_END_US = 600 + 2300 + 4750  # The request, 2.3 us a token, and the hand-over.
-HOST_US = 843  # 810 + 32.8 for one sequence.
+SHARED, VLLM = constants().fitted.shared, constants().fitted.engines["vllm"]
+FRONT_END_US = 600 + 2300 + VLLM.hand_over_us  # The request, then 2.3 us a token.
+HOST_US = round(SHARED.host_step_us + SHARED.host_us_per_sequence)
 
 
 def test_without_overlap_the_host_prepares_each_step_while_the_gpu_idles():
@@ -20,10 +24,18 @@ def test_without_overlap_the_host_prepares_each_step_while_the_gpu_idles():
     assert run.result.e2e_ms.mean == second.end_us / 1000
 
 
-def test_with_overlap_steps_run_back_to_back():
-    prefill, first, second = detailed(LONE, async_scheduling=True).steps
-    assert prefill.start_us == FRONT_END_US + HOST_US
-    assert (first.start_us, second.start_us) == (prefill.end_us, first.end_us)
+def test_with_overlap_the_host_is_all_but_hidden():
+    _, first, second = detailed(LONE, async_scheduling=True).steps
+    device_us = second.end_us - second.start_us
+    assert second.end_us - first.end_us == pytest.approx(math.hypot(device_us, HOST_US), abs=1)
+    assert second.start_us - first.end_us < HOST_US / 5
+
+
+def test_tokens_come_no_faster_than_the_front_end_streams_them():
+    load = {"concurrency": 1000, "requests": 1000, "input_tokens": 1, "output_tokens": 400}
+    result = simulate(load, model="Qwen/Qwen3-0.6B", device="B200")
+    assert result.itl_ms.p50 == pytest.approx(1000 * 0.039, rel=0.001)
+    assert result.bottleneck == "host-cpu"
 
 
 @pytest.mark.parametrize(("overlap", "steps"), [(False, 1.5), (True, 2.5)])
@@ -37,7 +49,7 @@ def test_an_arrival_waits_out_the_running_step_and_the_queued_one(overlap, steps
     }
     probes = {"name": "probes", "rate": 5, "requests": 250, "input_tokens": 2, "output_tokens": 1}
     streams = simulate([busy, probes], async_scheduling=overlap).streams
-    in_engine_ms = streams["probes"].ttft_ms.mean - (0.605 + 4.75)
+    in_engine_ms = streams["probes"].ttft_ms.mean - (605 + VLLM.hand_over_us) / 1000
     assert in_engine_ms / streams["busy"].tpot_ms.mean == pytest.approx(steps, abs=0.1)
 
 
@@ -105,8 +117,25 @@ def test_a_step_pays_for_its_padding():
 
 def test_blackwell_runs_long_prefills_in_graphs_from_0_35():
     old, new = (detailed(LONE, device="B200", version=v).steps[0] for v in ("0.27.1", "0.35.0"))
-    assert old.end_us - old.start_us == pytest.approx(32 * 760, abs=1)
-    assert new.end_us - new.start_us < 0.8 * 32 * 760
+    launch_us = 32 * VLLM.layer_launch_us
+    assert old.end_us - old.start_us == pytest.approx(launch_us, rel=0.02)
+    assert new.end_us - new.start_us < 0.8 * launch_us
+
+
+def test_which_prefills_run_in_a_graph():
+    def graph_tokens(tokens, **keys):
+        return detailed(LONE | {"input_tokens": tokens}, **keys).steps[0].graph_tokens
+
+    assert (graph_tokens(500), graph_tokens(1000)) == (512, 0)
+    assert graph_tokens(1000, model="openai/gpt-oss-20b") == 1008
+    assert graph_tokens(500, name="sglang") == 0
+
+
+@pytest.mark.parametrize(("name", "tokens"), [("vllm", 8192), ("trtllm", 6000)])
+def test_tensorrt_llm_does_not_cut_a_short_prompt_to_fill_the_budget(name, tokens):
+    load = {"concurrency": 8, "requests": 8, "input_tokens": 3000, "output_tokens": 1}
+    steps = detailed(load, name=name, max_num_batched_tokens=8192).steps
+    assert max(step.shape.tokens for step in steps) == tokens
 
 
 def test_graph_sizes_are_vllms():
