@@ -27,8 +27,9 @@ def test_a_lone_request_gains_nothing_from_stages():
 
 
 def test_a_full_pipeline_prefills_as_many_times_faster_as_it_has_stages():
-    one, four = (simulate(PROMPTS, pp=pp).throughput.requests_per_s for pp in (1, 4))
-    assert four / one == pytest.approx(4, rel=0.06)
+    many = PROMPTS | {"requests": 2000}  # So that filling and draining count for little.
+    one, four = (simulate(many, pp=pp).throughput.requests_per_s for pp in (1, 4))
+    assert 3.8 < four / one < 4
 
 
 def test_over_pcie_stages_prefill_faster_than_tensor_parallelism():

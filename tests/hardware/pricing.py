@@ -17,6 +17,8 @@ FLOPS = 989.5e12 / 2
 BYTES = 3350e9 / 2
 
 _MATMUL = {"fixed_us": 4, "flops": 0.5, "bandwidth": 0.5}
+_DECODE = {"fixed_us": 10, "ns_per_kv_head": 0, "bandwidth": 0.5}
+_PREFILL = {"fixed_us": 10, "flops": 0.5, "wasted_keys": 0}
 _FORMATS = ("16-bit", "8-bit", "4-bit", "unpacked")
 _ENGINE = {"layer_launch_us": 800, "expert_launch_us": 400, "hand_over_us": 5000}
 ROUND = msgspec.convert(
@@ -26,12 +28,8 @@ ROUND = msgspec.convert(
                 "smallest_us": 2,
                 "gemm": dict.fromkeys(_FORMATS, _MATMUL),
                 "experts": dict.fromkeys(_FORMATS, _MATMUL | {"fixed_us": 30}),
-                "decode_attention": dict.fromkeys(
-                    _FORMATS, {"fixed_us": 10, "ns_per_kv_head": 0, "bandwidth": 0.5}
-                ),
-                "prefill_attention": dict.fromkeys(
-                    _FORMATS, {"fixed_us": 10, "flops": 0.5, "wasted_keys": 0}
-                ),
+                "decode_attention": dict.fromkeys(_FORMATS, _DECODE),
+                "prefill_attention": dict.fromkeys(_FORMATS, _PREFILL),
             }
         },
         "fitted": {

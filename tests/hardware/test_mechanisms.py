@@ -60,7 +60,8 @@ def test_expert_parallelism_waits_for_the_busiest_gpu_and_adds_no_traffic():
 
 def test_vllm_0_11_pads_every_block_fp8_expert():
     def extra_s(name):
-        plain, padded = (timer_of(model_of(name), tp=4, pads_every_expert=flag) for flag in (0, 1))
+        plain = timer_of(model_of(name), tp=4)
+        padded = timer_of(model_of(name), tp=4, pads_every_expert=True)
         return padded.layers.experts.price(1)[1] - plain.layers.experts.price(1)[1]
 
     row_s = 2 * 3 * 4096 * 384 / (2 * FLOPS) + 2 * (4 * 4096 + 6 * 384) / BYTES

@@ -26,13 +26,17 @@ def test_every_gpu_draws_its_idle_power_between_requests(split, gpu_count):
     rare = {"rate": 0.0001, "burstiness": float("inf"), "requests": 2, "output_tokens": 2}
     result = simulate(rare, model=LLAMA_70B, **split)
     assert result.energy.mean_watts == pytest.approx(70 * gpu_count, rel=1e-3)
-    assert result.energy.joules_per_output_token == pytest.approx(70 * gpu_count * 1e4 / 4, rel=1e-3)
+    assert result.energy.joules_per_output_token == pytest.approx(
+        70 * gpu_count * 1e4 / 4, rel=1e-3
+    )
 
 
 @pytest.mark.parametrize("gpu", gpus(), ids=lambda gpu: gpu.name)
 def test_power_lies_between_idle_and_tdp_and_batching_saves_energy(gpu):
     lone, busy = (
-        simulate({"concurrency": n, "requests": n, "output_tokens": 50}, model=SMALL, device=gpu.name)
+        simulate(
+            {"concurrency": n, "requests": n, "output_tokens": 50}, model=SMALL, device=gpu.name
+        )
         for n in (1, 32)
     )
     assert idle_watts(gpu) < lone.energy.mean_watts < busy.energy.mean_watts <= gpu.tdp_watts

@@ -67,7 +67,9 @@ def test_the_terminal_says_which():
 def test_it_warns_close_to_what_a_closed_loop_achieves(share, warns):
     lengths = {"input_tokens": 1000, "output_tokens": {"min": 100, "max": 300}, "requests": 3000}
     closed = simulate({"concurrency": 128, **lengths}, max_num_seqs=64)
-    result = simulate({"rate": share * closed.throughput.requests_per_s, **lengths}, max_num_seqs=64)
+    result = simulate(
+        {"rate": share * closed.throughput.requests_per_s, **lengths}, max_num_seqs=64
+    )
     assert (is_near_saturation(result), result.overloaded) == (warns, False)
     assert not is_near_saturation(closed)
 

@@ -20,6 +20,8 @@ def test_the_result_has_the_public_keys():
         "kv": {"capacity_tokens", "prefix_hit_rate", "preemptions"},
         "cost": {"usd_per_hour", "usd_per_million_output_tokens"},
         "streams": {"chat"},
+        "energy": {"mean_watts", "joules_per_output_token"},
+        "trust": {"level", "reason", "errors"},
     }
     others = {
         "schema",
