@@ -2,7 +2,7 @@
 model: meta-llama/Llama-3.1-8B-Instruct
 workload:
   name: chat
-  rate: 20
+  rate: 15
   duration_s: 600
   input_tokens: {mean: 1200, sd: 500}
   output_tokens: {mean: 250, sd: 150}

@@ -11,6 +11,7 @@ from dryserve.engine.server import start_server
 from dryserve.engine.tally import Step
 from dryserve.hardware.gpu.constants import Constants, constants
 from dryserve.hardware.gpu.layout import Layout
+from dryserve.hardware.gpu.power import power_assumptions
 from dryserve.hardware.gpu.rates import rate_assumptions
 from dryserve.results.schema import Result
 from dryserve.results.summary import Setup, summarise
@@ -66,6 +67,7 @@ def run(
     assumptions = [
         "Step times come from datasheets and shared constants, not from your own server.",
         *rate_assumptions(model, gpu, gpus),
+        *power_assumptions(gpu, table.fitted),
         price_note,
     ]
     if settings.enable_prefix_caching and not traffic.shares_prefixes:

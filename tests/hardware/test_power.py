@@ -46,3 +46,8 @@ def test_power_lies_between_idle_and_tdp_and_batching_saves_energy(gpu):
 def test_with_no_output_there_is_no_energy_per_token():
     energy = simulate({"rate": 1, "requests": 3, "input_tokens": 999}, max_model_len=512).energy
     assert (energy.mean_watts, energy.joules_per_output_token) == (pytest.approx(70), None)
+
+
+@pytest.mark.parametrize(("device", "says"), [("L40S", True), ("H200", False), ("B200", False)])
+def test_a_generation_with_no_measured_power_says_so(device, says):
+    assert any("Hopper's curve" in note for note in simulate(device=device).assumptions) == says

@@ -16,7 +16,7 @@ from dryserve.calibration.left_out import left_out_tpot, replay_left_out
 from dryserve.calibration.plot import draw
 from dryserve.calibration.priors import PRIORS
 from dryserve.calibration.recording import record
-from dryserve.calibration.replay import on_all_cores, replay
+from dryserve.calibration.replay import on_all_cores
 from dryserve.calibration.run_fit import Values, as_constants, first_guess, fit_runs
 from dryserve.calibration.runs import LEFT_OUT_FILE, measured_runs
 from dryserve.hardware.gpu.constants import FITTED_FILE, KERNELS_FILE, Kernels
@@ -61,13 +61,12 @@ def rebuild(plot: Path | None) -> dict[Path, str]:
         values = fit_runs(recorded, values, kernels)
 
     print("Leaving each model out in turn", flush=True)
-    by_model = replay_left_out(recorded, kernels, _silent)
+    open_runs = [run for run in runs if run.split == "open"]
+    by_model = replay_left_out(recorded, open_runs, as_constants(values, kernels), _silent)
     left_out = left_out_tpot(by_model)
     for name, error in left_out.items():
         print(f"  {name}: median TPOT error {error.median_pct}% on {error.runs} runs", flush=True)
-    open_runs = [run for run in runs if run.split == "open"]
-    unseen = replay(open_runs, _silent, as_constants(values, kernels))
-    unseen += [outcome for outcomes in by_model.values() for outcome in outcomes]
+    unseen = [outcome for outcomes in by_model.values() for outcome in outcomes]
     if plot:
         draw(unseen, plot)
     return {

@@ -34,5 +34,10 @@ def idle_watts(gpu: Gpu) -> float:
 
 
 def draw_of(gpu: Gpu, fitted: Fitted) -> Draw:
-    """A generation whose power was never measured is taken to behave as Hopper does."""
     return Draw(gpu, fitted.power.get(gpu.family, fitted.power["hopper"]))
+
+
+def power_assumptions(gpu: Gpu, fitted: Fitted) -> list[str]:
+    if gpu.family in fitted.power:
+        return []
+    return [f"No power was measured on {gpu.name}'s generation, so it follows Hopper's curve."]
