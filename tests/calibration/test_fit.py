@@ -6,12 +6,14 @@ import pytest
 from msgspec.structs import replace
 
 from dryserve.calibration import kernel_fit
-from dryserve.calibration.fit import agree
+from dryserve.calibration.evidence import gather_evidence
+from dryserve.calibration.fit import agree, is_stale
+from dryserve.calibration.left_out import replay_left_out
 from dryserve.calibration.priors import PRIORS
 from dryserve.calibration.recording import Replay, record
 from dryserve.calibration.replay import replay_one
 from dryserve.calibration.run_fit import as_constants, first_guess, fit_runs
-from dryserve.calibration.runs import measured_runs
+from dryserve.calibration.runs import LEFT_OUT_FILE, measured_runs
 from dryserve.catalog.devices import find_gpu
 from dryserve.hardware.gpu.constants import constants
 
@@ -84,3 +86,39 @@ def test_the_check_tells_rounding_from_a_change():
     assert agree("a = 1.00\nb = 200", "a = 1.01\nb = 199", 0.02)
     assert not agree("a = 1.00", "a = 1.05", 0.02)
     assert not agree("a = 1.00", "b = 1.00", 0.02)
+    assert not agree('"runs": 100', '"runs": 101', 0.3)
+    assert not agree('"0.15.1", "1.1"', '"0.16.1", "1.1"', 0.3)
+
+
+def test_the_check_holds_the_left_out_headline_to_a_fifth_of_a_point():
+    old, near, far = (f'{{"all": {{"median_pct": {pct}}}}}' for pct in (7.4, 7.6, 7.7))
+    assert (is_stale(LEFT_OUT_FILE, old, near), is_stale(LEFT_OUT_FILE, old, far)) == (False, True)
+
+
+def test_a_left_out_models_runs_leave_no_trace_in_its_predictions():
+    """Its measurements are made a fifth slower, which a fit that saw them would follow."""
+    other = replace(RUNS[0], model="Qwen/Qwen3-8B", experiment="other")
+    unfitted = replace(RUNS[0], split="open")
+
+    def predicted(slowdown):
+        runs = [replace(run, tpot_ms=slowdown * run.tpot_ms) for run in RUNS[:3]]
+        recorded = [record(run, GUESS) for run in [*runs, other]]
+        by_model = replay_left_out(recorded, [unfitted], GUESS, lambda *_: None)
+        return {name: [o.predicted["tpot"] for o in own] for name, own in by_model.items()}
+
+    before, after = predicted(1), predicted(1.2)
+    assert before["Qwen3-32B"] == after["Qwen3-32B"]
+    assert before["Qwen3-32B"][-1] == before["Qwen3-32B"][0]  # Its open run is left out with it.
+    assert after["Qwen3-8B"][0] > before["Qwen3-8B"][0]
+
+
+def test_evidence_needs_three_runs_and_gives_their_range_and_error():
+    outcomes = []
+    for run, error in zip(RUNS, (0.1, -0.2, 0.4), strict=False):
+        outcome = replay_one(run)
+        off = {metric: (1 + error) * value for metric, value in run.measured().items()}
+        outcomes.append(replace(outcome, predicted=off))
+    assert gather_evidence(outcomes[:2]) == []
+    (evidence,) = gather_evidence(outcomes)
+    assert (evidence.errors["e2e"].runs, evidence.errors["e2e"].median_pct) == (3, 20)
+    assert evidence.heaviest.input_tokens == max(run.input_mean for run in RUNS[:3])

@@ -18,10 +18,16 @@ def test_the_shipped_runs_are_the_published_ones():
     assert [row["run_id"] for row in rows] == list(RUNS)
     columns = {"ttft_mean_ms": "ttft_ms", "tpot_mean_ms": "tpot_ms", "e2e_mean_ms": "e2e_ms"}
     columns |= {"power_w": "watts", "tp": "tp", "ep": "ep", "output_mean": "output_mean"}
+    columns |= {name: name for name in ("input_mean", "concurrency", "mean_batch")}
     for row in rows:
         run = RUNS[row["run_id"]]
         assert (run.split, run.model, run.device) == (row["split"], row["model"], row["gpu"])
         assert all(run.has(flag) for flag in row["flags"].split(";") if flag)
+        assert (run.engine, run.version) == (row["engine"], row["engine_version"])
+        for limit in ("max_num_seqs", "max_num_batched_tokens"):
+            assert not row[limit] or getattr(run, limit) == int(row[limit])
+        if row["rate_rps"] and row["stage"] != "all":
+            assert float(run.stages.partition("x")[0]) == float(row["rate_rps"])
         for column, field in columns.items():
             assert getattr(run, field) == (float(row[column]) if row[column] else None)
 

@@ -36,6 +36,13 @@ def test_keys_that_change_the_shape(written, changes, field, expected):
     assert getattr(find_model(written(**changes))[0], field) == expected
 
 
+@pytest.mark.parametrize("key", ["kv_channels", "num_layers", "dense_list"])
+def test_an_unread_key_of_a_dense_model_is_pointed_out(written, key):
+    model, (warning,) = find_model(written(**{key: 2}))
+    assert model.parameters == 2 * (ATTENTION + MLP) + 2 * EMBEDDING
+    assert f"does not read {key}" in warning
+
+
 def test_a_quantised_name_with_a_plain_config_is_pointed_out(tmp_path):
     (tmp_path / "tiny-FP8.json").write_text(json.dumps(CONFIG))
     assert "taken to be 16-bit" in find_model(str(tmp_path / "tiny-FP8.json"))[1][0]

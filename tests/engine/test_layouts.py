@@ -1,6 +1,7 @@
 """Splits and formats: what is refused, what is suggested, and that real deployments start."""
 
 import csv
+import json
 
 import pytest
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from dryserve.hardware.gpu.layout import Layout
 from dryserve.hardware.gpu.splits import split_problem
 
 from engine.launch import refused, served, started
-from support import LLAMA_70B, shared
+from support import LLAMA_70B, shared, simulate
 
 MIXTRAL = "mistralai/Mixtral-8x7B-v0.1"
 QWEN_235B_FP8 = "Qwen/Qwen3-235B-A22B-FP8"
@@ -42,11 +43,6 @@ def test_spare_layers_go_to_the_stages_before_the_last(layers, pp, stages):
             "leaves 192 to a GPU, which cuts its fp8 scale groups of 128. It can be 8.",
         ),
         ({"model": QWEN_235B_FP8, "tp": 8, "name": "trtllm"}, "ep cannot", "It can be 2, 4, 8."),
-        (
-            {"model": "Qwen/Qwen2.5-72B", "tp": 2, "weight_dtype": "int4"},
-            "tp cannot be 2",  # 29,568 is 231 groups.
-            "leaves 14784 to a GPU, which cuts its int4 scale groups of 128. It can be 1.",
-        ),
         ({"model": GPT_OSS, "device": "T4"}, "device: vLLM 0.35.0 cannot load mxfp4", "nvfp4."),
     ],
 )
@@ -86,11 +82,6 @@ def test_what_does_not_fit_is_told_a_split_that_does():
     keys = {"model": QWEN_235B_FP8, "device": "L40S", "version": "0.19.1"}  # 220 GiB of weights.
     assert refused(**keys).endswith("The smallest tp that would fit is 8 with ep 8.")
     started(**keys, tp=8, ep=8)
-    # tp would cut its scale groups, and 38.7 GiB of weights leave two L4s nothing at 0.9.
-    keys = {"model": "Qwen/Qwen2.5-72B", "device": "L4", "weight_dtype": "int4"}
-    keys["version"] = "0.19.1"
-    assert refused(**keys).endswith("The fewest GPUs that would fit are tp 1 x pp 3.")
-    started(**keys, pp=3)
     assert "on 2 x L40S" in refused(model=LLAMA_70B, device="L40S", pp=2)
 
 
@@ -143,3 +134,25 @@ def test_every_deployment_that_was_measured_starts():
     assert len(longest) > 200
     for deployment, tokens in longest.items():
         assert started(**dict(deployment))[0].max_model_len >= tokens, deployment
+
+
+def test_an_int4_checkpoints_scale_groups_limit_tp_but_a_chosen_format_only_warns(tmp_path):
+    config = {
+        "model_type": "qwen2",
+        "hidden_size": 8192,
+        "intermediate_size": 29568,  # 231 groups of 128.
+        "num_hidden_layers": 80,
+        "num_attention_heads": 64,
+        "num_key_value_heads": 8,
+        "vocab_size": 152064,
+        "max_position_embeddings": 4096,
+        "quantization_config": {"quant_method": "awq", "bits": 4, "group_size": 128},
+    }
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    cut = "leaves 14784 to a GPU, which cuts its int4 scale groups of 128"
+    assert refused(model=str(tmp_path), tp=2).endswith(f"{cut}. It can be 1.")
+    # tp would cut the groups, and 38.7 GiB of weights leave two L4s nothing at 0.9.
+    on_l4s = refused(model=str(tmp_path), device="L4", version="0.19.1")
+    assert on_l4s.endswith("The fewest GPUs that would fit are tp 1 x pp 3.")
+    chosen = simulate(model="Qwen/Qwen2.5-72B", tp=2, weight_dtype="int4")
+    assert any(cut in warning for warning in chosen.warnings)

@@ -48,3 +48,8 @@ def test_overlapping_steps_get_tracks_of_their_own_in_the_timeline(tmp_path):
         own = [event for event in slices if event["tid"] == track]
         assert own
         assert all(a["ts"] + a["dur"] <= b["ts"] for a, b in pairwise(own))
+
+
+def test_async_scheduling_does_not_slow_a_pipeline():
+    on, off = (simulate(pp=2, async_scheduling=flag).tpot_ms.mean for flag in (True, False))
+    assert on <= off

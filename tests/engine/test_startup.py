@@ -139,3 +139,15 @@ def test_an_unset_max_model_len_shrinks_to_what_fits_and_names_the_flag():
 )
 def test_what_vllm_would_refuse_is_refused(flags, words):
     assert words in refusal(**flags)
+
+
+@pytest.mark.parametrize(
+    ("version", "flag"),
+    [
+        ("0.16.0", {"performance_mode": "throughput"}),
+        ("0.17.1", {"scheduler_reserve_full_isl": True}),
+    ],
+)
+def test_a_flag_from_a_slightly_later_release_runs_with_a_warning(version, flag):
+    said = f"{next(iter(flag))} is simulated, but vLLM {version} does not have it yet."
+    assert said in simulate(version=version, **flag).warnings

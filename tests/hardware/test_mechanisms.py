@@ -59,14 +59,15 @@ def test_expert_parallelism_waits_for_the_busiest_gpu_and_adds_no_traffic():
 
 
 def test_vllm_0_11_pads_every_block_fp8_expert():
-    def extra_s(name):
-        plain = timer_of(model_of(name), tp=4)
-        padded = timer_of(model_of(name), tp=4, pads_every_expert=True)
+    def extra_s(name, device="H100-SXM"):
+        plain = timer_of(model_of(name), device, tp=4)
+        padded = timer_of(model_of(name), device, tp=4, pads_every_expert=True)
         return padded.layers.experts.price(1)[1] - plain.layers.experts.price(1)[1]
 
     row_s = 2 * 3 * 4096 * 384 / (2 * FLOPS) + 2 * (4 * 4096 + 6 * 384) / BYTES
     assert extra_s("Qwen/Qwen3-235B-A22B-FP8") == pytest.approx(94 * 128 * 127 * row_s, rel=0.01)
     assert extra_s("Qwen/Qwen3-235B-A22B") == 0
+    assert extra_s("Qwen/Qwen3-235B-A22B-FP8", "L40S") == 0  # It has no DeepGEMM.
 
 
 @given(st.integers(1, 40), st.integers(0, 60), st.integers(1, 20), st.booleans())

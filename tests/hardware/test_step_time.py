@@ -110,7 +110,8 @@ def test_an_all_reduce_takes_what_was_timed_and_pcie_is_slower():
     assert us("H100-SXM", 8, 2**28) == pytest.approx(1091, rel=0.05)
     assert us("L40S", 2, 2**24) == pytest.approx(891.88)
     # The same chip without NVLink borrows no timings from it.
-    assert us("H100-PCIe", 2, 2**24) == pytest.approx(6 + 2**24 / (64e3 * 0.7))
+    assert us("H100-PCIe", 2, 2**24) == us("RTX-PRO-6000-Server", 2, 2**24) == pytest.approx(474.94)
+    assert us("A40", 4, 2**24) == us("L40S", 4, 2**24) == pytest.approx(us("T4", 4, 2**24) / 2)
 
 
 def test_outside_a_graph_a_small_step_waits_for_the_launches():
@@ -174,3 +175,24 @@ def test_the_constants_name_real_gpus_and_families():
     assert set(table.kernels) - {"median"} <= {gpu.name for gpu in gpus()}
     assert {gpu.timed_like for gpu in gpus()} - {None} <= set(table.kernels)
     assert {*table.fitted.untimed, *table.fitted.power} <= {gpu.family for gpu in gpus()}
+
+
+@pytest.mark.parametrize(
+    ("keys", "note"),
+    [
+        ({"device": "A10", "tp": 2}, "A10 borrows the all-reduce timings of L40S."),
+        ({"device": "A40"}, "Only some kernels were timed on A40. The rest are A100-SXM-80GB's."),
+        ({"device": "MI300X"}, "rest on runs of one model"),
+        ({"device": "B300", "weight_dtype": "int8"}, "B300 is slower in int8 than in bf16"),
+    ],
+)
+def test_a_result_says_where_its_rates_are_weak(keys, note):
+    assert any(note in each for each in simulate(**keys).assumptions)
+    assert not any(note in each for each in simulate().assumptions)
+
+
+def test_the_fitted_factor_lifts_no_narrow_gemm_past_its_timing_and_the_16_bit_share():
+    gpu = find_gpu("RTX-PRO-6000-Server")
+    found = rates(model_of("Qwen/Qwen3-8B", "fp8"), gpu, 1).gemm.flops_per_s
+    timed = constants().kernels[gpu.name].gemm["8-bit"].flops
+    assert found == pytest.approx(timed * gpu.fp8_tflops * 1e12)

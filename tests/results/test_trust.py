@@ -23,7 +23,7 @@ def test_a_measured_kind_of_run_is_validated_with_its_errors():
         run
         for run in measured_runs()
         if (run.engine, run.device) == ("vllm", "H100-SXM") and run.is_sound and run.ttft_ms
-        if run.model in dense and run.weight_dtype in ("bf16", "fp16")
+        if run.model in dense and run.weight_dtype in ("bf16", "fp16") and run.input_mean <= 8192
     ]
     assert trust.level == "validated"
     assert trust.errors["e2e"].runs == len(similar)
@@ -44,7 +44,13 @@ def test_a_measured_kind_of_run_is_validated_with_its_errors():
         ({"model": "mistralai/Mixtral-8x7B-v0.1", "tp": 2, "ep": 2}, "no expert parallelism"),
         ({"device": "L40S", "tp": 2}, "tp 1, not 2"),
         ({"kv_cache_dtype": "fp8"}, "no fp8 KV cache"),
-        ({"workload": {"rate": 1, "requests": 1, "input_tokens": 100_000}}, "not 100,000"),
+        ({"workload": {"rate": 1, "requests": 1, "input_tokens": 32_000}}, "over 8,192 tokens"),
+        ({"model": "meta-llama/Llama-3.3-70B-Instruct", "weight_dtype": "fp8"}, "to 8, not 1"),
+        ({"max_model_len": 100}, "No request was served"),
+        (
+            {"model": "moonshotai/Kimi-K2-Instruct", "device": "MI325X", "tp": 8, "name": "sglang"},
+            "a fit that had not seen their model is off by",
+        ),
         ({"workload": {"rate": 1, "requests": 1, "output_tokens": 9000}}, "not 9,000"),
         ({"workload": {"concurrency": 3000, "requests": 6000}}, "requests in flight"),
     ],
@@ -53,6 +59,15 @@ def test_anything_else_is_extrapolated_and_says_why(keys, reason):
     trust = simulate(**keys).trust
     assert (trust.level, trust.errors) == ("extrapolated", {})
     assert reason in trust.reason
+
+
+def test_power_is_vouched_for_only_on_a_busy_server():
+    idle, busy = (simulate({"concurrency": n, "requests": n}).trust for n in (1, 32))
+    assert (idle.level, "power" in idle.errors, "power" in busy.errors) == (
+        "validated",
+        False,
+        True,
+    )
 
 
 def test_the_terminal_says_which():
@@ -72,6 +87,23 @@ def test_it_warns_close_to_what_a_closed_loop_achieves(share, warns):
     )
     assert (is_near_saturation(result), result.overloaded) == (warns, False)
     assert not is_near_saturation(closed)
+
+
+@pytest.mark.parametrize(("share", "warns"), [(0.5, False), (0.93, True)])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"model": "Qwen/Qwen3-30B-A3B", "tp": 2, "max_num_seqs": 32},  # Launches bind.
+        {"model": "Qwen/Qwen3-32B", "name": "trtllm"},  # Room is kept for whole answers.
+        {"name": "sglang", "max_num_seqs": 32},  # Prefills run alone.
+        {"pp": 4, "max_num_seqs": 256},
+    ],
+)
+def test_it_warns_where_even_batches_would_hide_the_cost(keys, share, warns):
+    lengths = {"input_tokens": 500, "output_tokens": {"min": 50, "max": 400}, "requests": 3000}
+    most = simulate({"concurrency": 512, **lengths}, **keys).throughput.requests_per_s
+    result = simulate({"rate": share * most, **lengths}, **keys)
+    assert (is_near_saturation(result) or result.overloaded) == warns
 
 
 def test_it_warns_on_the_measured_runs_that_were_near_saturation():

@@ -35,9 +35,12 @@ def _evidence(likeness: Likeness, timed: list[Outcome], group: list[Outcome]) ->
         has_ep=any(run.ep > 1 for run in runs),
         has_fp8_kv=any(run.kv_cache_dtype == "fp8" for run in runs),
         heaviest=Load(
-            round(max(run.input_mean or 0.0 for run in runs)),
-            round(max(run.output_mean for run in runs)),
-            round(max(outcome.in_flight for outcome in timed)),
+            round(max(run.input_mean or 0.0 for run in runs), 0),
+            round(max(run.output_mean for run in runs), 0),
+            round(max(outcome.in_flight for outcome in timed), 0),
+        ),
+        fewest_in_flight_with_power=min(
+            (round(o.in_flight, 0) for o in group if o.run.watts), default=0.0
         ),
         errors=errors_of(timed) | errors_of(group, ["power"]),
     )

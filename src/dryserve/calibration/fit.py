@@ -24,9 +24,10 @@ from dryserve.results.trust import EVIDENCE_FILE
 
 _ROUNDS = 3
 _PACKAGE = Path(__file__).parent.parent
-_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+_NUMBER = re.compile(r'(?<![\w."])\d+\.\d+(?![\w."])')  # Counts and versions must match exactly.
 # Another machine's rounding may end a search a step earlier or later. P90s of few runs move most.
 _TOLERANCES = {KERNELS_FILE: 0.02, FITTED_FILE: 0.05, LEFT_OUT_FILE: 0.1, EVIDENCE_FILE: 0.3}
+_HEADLINE_POINTS = 0.2  # How far the left-out error of all models together may move.
 
 
 def main() -> None:
@@ -42,7 +43,7 @@ def main() -> None:
         path = source / installed.relative_to(_PACKAGE)
         if not checks:
             path.write_text(text, encoding="utf-8")
-        elif not agree(path.read_text(encoding="utf-8"), text, _TOLERANCES[installed]):
+        elif is_stale(installed, path.read_text(encoding="utf-8"), text):
             stale.append(str(path))
     if stale:
         sys.exit(f"The fit no longer gives {', '.join(stale)}. Run `make fit`.")
@@ -75,6 +76,14 @@ def rebuild(plot: Path | None) -> dict[Path, str]:
         LEFT_OUT_FILE: _json_lines(msgspec.to_builtins(left_out), ""),
         EVIDENCE_FILE: msgspec.json.Encoder().encode_lines(gather_evidence(unseen)).decode(),
     }
+
+
+def is_stale(file: Path, old: str, new: str) -> bool:
+    if file == LEFT_OUT_FILE:
+        before, after = (json.loads(text)["all"]["median_pct"] for text in (old, new))
+        if round(abs(after - before), 1) > _HEADLINE_POINTS:
+            return True
+    return not agree(old, new, _TOLERANCES[file])
 
 
 def agree(old: str, new: str, tolerance: float) -> bool:

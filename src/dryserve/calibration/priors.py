@@ -11,7 +11,7 @@ class Prior(Struct, frozen=True):
 
 _SHARED = {
     "gemm_flops": Prior(1, 0.2, "On the timed FLOPs of 16-bit GEMMs, under sustained load"),
-    "narrow_gemm_flops": Prior(1, 0.2, "The same for 8-bit and 4-bit GEMMs"),
+    "narrow_gemm_flops": Prior(1, 0.2, "On those of 8-bit and 4-bit GEMMs, up to the 16-bit share"),
     "latent_attention_flops": Prior(0.5, 0.3, "The share of peak FLOPs in a latent decode"),
     "softmax_dims": Prior(48, 0.7, "A softmax costs as much as this many dimensions of a head"),
     "elementwise_passes": Prior(1, 0.4, "On the bytes that norms and activations must move"),

@@ -58,7 +58,7 @@ def replay_one(
     # A run that serves nothing predicts 0, and so counts as wrong by 100%.
     return Outcome(
         measured,
-        likeness_of(start_server(scenario)[0]),
+        likeness_of(start_server(scenario)[0], measured.input_mean or 0.0),
         {metric: value or 0.0 for metric, value in predicted.items()},
         result.throughput.requests_per_s * (result.e2e_ms.mean or 0.0) / 1000,
     )

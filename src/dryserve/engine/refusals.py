@@ -25,7 +25,8 @@ def check_flags(launch: Launch) -> None:
         )
     for key in release.missing_flags:
         if getattr(flags, key) is not None:
-            raise InputError(f"{_KEY}.{key} does not exist in {release.title} {release.version}.")
+            version = flags.version or release.version
+            raise InputError(f"{_KEY}.{key} does not exist in {release.title} {version}.")
     if flags.num_gpu_blocks_override and flags.kv_cache_memory_bytes:
         raise InputError(
             f"{_KEY}.num_gpu_blocks_override and {_KEY}.kv_cache_memory_bytes conflict: each sets "

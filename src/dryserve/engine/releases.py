@@ -30,6 +30,7 @@ class Release(Struct, frozen=True, kw_only=True):
     reserve_full_isl: bool
     has_160_gib_tier: bool
     missing_flags: tuple[str, ...]
+    later_flags: tuple[str, ...] = ()  # Missing too, but simulated with a warning.
     # Start-up.
     memory: MemoryRules
     cannot_load: tuple[tuple[str, str], ...]  # A GPU family, and a format it has no kernel for.
@@ -107,17 +108,19 @@ _V15 = replace(
     _V11_1,
     version="0.15.1",
     async_scheduling=True,
+    missing_flags=("watermark",),
+    later_flags=("scheduler_reserve_full_isl", "performance_mode"),
     pads_every_expert=False,
     cannot_load=(("turing", "mxfp4"), ("cdna", "nvfp4")),
 )
 _V18 = replace(
     _V15,
     version="0.18.0",
-    missing_flags=("watermark", "scheduler_reserve_full_isl"),
+    later_flags=("scheduler_reserve_full_isl",),
     memory=replace(_V15.memory, fuses_all_reduce=True, has_top_p_kernel=True),
     sorts_logits=False,
 )
-_V19 = replace(_V18, version="0.19.1", reserve_full_isl=True, missing_flags=("watermark",))
+_V19 = replace(_V18, version="0.19.1", reserve_full_isl=True, later_flags=())
 _V27 = replace(
     _V19,
     version="0.27.1",

@@ -36,7 +36,8 @@ class Replica:
         self.host: Host = host or Host(constants().fitted, settings.name)
         self.stages = Stages(settings.pipeline_parallel_size)
         self.max_model_len: i64 = settings.max_model_len
-        self.overlaps: bool = settings.async_scheduling
+        # A pipeline queues no batch beyond one for each stage, so async scheduling changes nothing.
+        self.overlaps: bool = settings.async_scheduling and settings.pipeline_parallel_size == 1
         self.reach: i64 = timer.attention.reach
         mixed, decode = graphs_for(settings, release, gpu_family)
         self.mixed_graphs = padding_table(mixed)
@@ -51,9 +52,7 @@ class Replica:
         self._latest_end_us: i64 = 0
         self._streamed_us: i64 = 0
         self._due: Batch | None = None  # Its output is what `wake_us` waits for.
-        in_flight = settings.pipeline_parallel_size
-        if settings.async_scheduling and in_flight == 1:
-            in_flight = 2
+        in_flight = 2 if self.overlaps else settings.pipeline_parallel_size
         # A ring of those scheduled ahead, to run after that one. `_oldest` comes due next.
         self._queued: list[Batch | None] = [None] * (in_flight - 1)
         self._oldest: i64 = 0

@@ -16,8 +16,9 @@ from dryserve.scenario.schema import Deployment, Engine, WeightDtype
 
 _KERNEL_BLOCK = 16
 _LENGTH_FLAGS = {"vllm": "--max-model-len", "sglang": "--context-length", "trtllm": "--max_seq_len"}
-# Weights that share a scale: fixed by the two fp4 formats, and the usual choice for int4.
-_SCALE_GROUPS = {"int4": 128, "mxfp4": 32, "nvfp4": 16}
+# Weights that share a scale. The two fp4 formats fix it; an int4 checkpoint chooses.
+_SCALE_GROUPS = {"mxfp4": 32, "nvfp4": 16}
+_USUAL_INT4_GROUP = 128
 
 
 def with_formats(model: Model, deployment: Deployment) -> Model:
@@ -83,6 +84,11 @@ def _release_warnings(release: Release, flags: Engine) -> list[str]:
         warnings.append(
             f"vLLM's GPU attention kernels need a block_size that divides by {_KERNEL_BLOCK}."
         )
+    warnings += [
+        f"{key} is simulated, but {release.title} {flags.version} does not have it yet."
+        for key in release.later_flags
+        if getattr(flags, key) is not None
+    ]
     if flags.version and flags.version.removeprefix("v") != release.version:
         warnings.append(
             f"{release.title} {flags.version} is simulated with the rules and defaults of "
@@ -110,4 +116,11 @@ def _adjustment_warnings(launch: Launch, settings: EngineSettings) -> list[str]:
             f"At tp {layout.tp}, {problem}. {engine} divides the groups, at a cost in speed that "
             f"is not modelled; older releases refuse. deployment.ep: {layout.tp} avoids it."
         )
+    if model.weight_dtype == "int4" and not model.scale_group:
+        usual = replace(model, scale_group=_USUAL_INT4_GROUP)
+        if problem := split_problem(usual, layout.tp, layout.ep):
+            warnings.append(
+                f"The usual int4 checkpoint would not start at tp {layout.tp}: {problem}. It needs "
+                "one with smaller groups or a padded width."
+            )
     return warnings

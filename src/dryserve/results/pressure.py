@@ -61,7 +61,8 @@ def peak_load(requests: list[Request], floor: WorkFloor) -> float:
         start_us, end_us = requests[first].arrival_us, requests[last].arrival_us
         served = [r for r in requests[first : last + 1] if r.completed and r.arrival_us > start_us]
         if len(served) >= _FEWEST_ARRIVALS:
-            peak = max(peak, floor.least_time_s(served) * US_PER_S / float(end_us - start_us))
+            least_s = max(floor.least_time_s(served), floor.least_stay_s(served))
+            peak = max(peak, least_s * US_PER_S / float(end_us - start_us))
     return peak
 
 

@@ -14,6 +14,8 @@ from dryserve.workload.request import US_PER_S
 
 EVIDENCE_FILE = Path(__file__).with_name("evidence.jsonl")  # `make fit` writes it.
 _REACH = 2.0  # A size counts as covered up to this factor beyond those that were measured.
+_LONG_PROMPT_TOKENS = 8192  # Beyond it, attention takes over from the weights.
+_WORST_VALIDATED_PCT = 25.0  # Of the median E2E error.
 
 
 class Load(Struct, frozen=True):
@@ -29,10 +31,12 @@ class Likeness(Struct, frozen=True):
     device: str
     kind: str
     weights: str
+    has_long_prompts: bool
 
     def describe(self) -> str:
         title = nearest_release(None, self.engine).title
-        return f"{title} runs of {self.weights} {self.kind} models on {self.device}"
+        prompts = f" with prompts over {_LONG_PROMPT_TOKENS:,} tokens" * self.has_long_prompts
+        return f"{title} runs of {self.weights} {self.kind} models on {self.device}{prompts}"
 
 
 class Evidence(Struct, frozen=True, kw_only=True):
@@ -45,16 +49,18 @@ class Evidence(Struct, frozen=True, kw_only=True):
     has_ep: bool
     has_fp8_kv: bool
     heaviest: Load  # The most of each.
+    fewest_in_flight_with_power: float
     errors: dict[str, ErrorSeen]
 
 
-def likeness_of(server: Server) -> Likeness:
+def likeness_of(server: Server, input_tokens: float) -> Likeness:
     model = server.model
     kind = "+".join(name for name in model.mechanisms if name != "vision") or "dense"
     weights: str = "16-bit" if model.weight_dtype in ("bf16", "fp16") else model.weight_dtype
     if model.weight_only and model.weight_dtype not in ("int4", "mxfp4"):
         weights = f"weight-only {weights}"
-    return Likeness(server.settings.name, server.gpu.name, kind, weights)
+    is_long = input_tokens > _LONG_PROMPT_TOKENS
+    return Likeness(server.settings.name, server.gpu.name, kind, weights, is_long)
 
 
 def load_of(measures: Measures, duration_s: float) -> Load:
@@ -64,18 +70,29 @@ def load_of(measures: Measures, duration_s: float) -> Load:
 
 
 def judge(server: Server, load: Load) -> Trust:
-    likeness = likeness_of(server)
+    if not load.output_tokens:
+        return Trust("extrapolated", "No request was served, so there is nothing to compare.")
+    likeness = likeness_of(server, load.input_tokens)
     evidence = _evidence().get(likeness)
     if evidence is None:
         return Trust("extrapolated", f"There are no measured latencies of {likeness.describe()}.")
     if gaps := _gaps(server, load, evidence):
         return Trust("extrapolated", f"The measured {likeness.describe()} {'; and '.join(gaps)}.")
+    if (error_pct := evidence.errors["e2e"].median_pct) > _WORST_VALIDATED_PCT:
+        return Trust(
+            "extrapolated",
+            f"On the measured {likeness.describe()}, a fit that had not seen their model is off by "
+            f"{error_pct:.0f}% in E2E.",
+        )
+    errors = dict(evidence.errors)
+    if load.in_flight < evidence.fewest_in_flight_with_power / _REACH:
+        errors.pop("power", None)
     versions = " to ".join(dict.fromkeys(evidence.versions))
     return Trust(
         "validated",
         f"Checked against {evidence.errors['e2e'].runs} measured {likeness.describe()} "
         f"(version {versions}).",
-        evidence.errors,
+        errors,
     )
 
 
@@ -88,7 +105,7 @@ def _gaps(server: Server, load: Load, evidence: Evidence) -> list[str]:
         f"have {sizes} billion active parameters, not {active / 1e9:,.1f}": not (
             fewest / _REACH <= active <= most * _REACH
         ),
-        f"have tp {tps}, not {layout.tp}": layout.tp > evidence.tp[1],
+        f"have tp {tps}, not {layout.tp}": not evidence.tp[0] <= layout.tp <= evidence.tp[1],
         "have no pipeline stages": layout.pp > 1,
         "have no expert parallelism": layout.ep > 1 and not evidence.has_ep,
         "have no fp8 KV cache": server.model.kv_dtype == "fp8" and not evidence.has_fp8_kv,

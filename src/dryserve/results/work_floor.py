@@ -3,6 +3,7 @@
 from mypy_extensions import i64
 
 from dryserve.engine.host import STREAM_US_PER_TOKEN, Host
+from dryserve.engine.releases import nearest_release
 from dryserve.engine.settings import EngineSettings
 from dryserve.hardware.gpu.step_time import StepTimer
 from dryserve.hardware.step import BatchShape
@@ -55,3 +56,19 @@ class WorkFloor:
         seconds, _ = self.timer.price(shape, shape.tokens)
         host_s = float(self.host.prepare_step_us(shape.sequences)) / US_PER_S
         return max(steps * max(seconds / stages, host_s), turns * STREAM_US_PER_TOKEN / US_PER_S)
+
+    def least_stay_s(self, requests: list[Request]) -> float:
+        """Another floor: the time that they decoded for, packed into all the slots or blocks.
+
+        A busier server decodes no faster, and this counts the costs that an even batch hides.
+        """
+        engine = self.engine
+        reserves_output = nearest_release(engine.version, engine.name).reserves_output
+        slot_us = token_us = 0.0
+        for request in requests:
+            stay_us = float(request.end_us - request.first_token_us)
+            output = float(request.served_tokens) / (1 if reserves_output else 2)
+            slot_us += stay_us
+            token_us += stay_us * (float(request.input_tokens - request.cached_tokens) + output)
+        blocks = engine.blocks_held(int(token_us / max(1.0, slot_us)))
+        return slot_us / US_PER_S / min(engine.max_num_seqs, engine.usable_blocks / max(1, blocks))

@@ -9,7 +9,7 @@ from dryserve.catalog.hf_config.keys import Keys, read_keys
 from dryserve.catalog.hf_config.layers import Layer, read_layers
 from dryserve.catalog.hf_config.quantisation import apply_formats, find_quantisation
 from dryserve.catalog.hf_config.shapes import read_experts, read_latent, read_recurrent, read_window
-from dryserve.catalog.hf_config.unmodelled import UnmodelledError, refuse_unmodelled, refuse_unread
+from dryserve.catalog.hf_config.unmodelled import UnmodelledError, check_unread, refuse_unmodelled
 from dryserve.catalog.hf_config.vision import vision_weights
 from dryserve.catalog.model import Model
 from dryserve.catalog.refusals import not_modelled
@@ -41,8 +41,8 @@ def _read(whole: Keys, name: str) -> tuple[Model, list[str]]:
     refuse_unmodelled(whole, keys)
     layers = read_layers(keys)
     model = _shape(name, keys, whole, layers, model_class)
-    refuse_unread(keys, model_class.defaults)
     warnings = [] if model_type in CLASSES else [_unknown_class(model, keys)]
+    warnings += check_unread(keys, model_class.defaults, is_dense=not model.mechanisms)
 
     if quantisation := find_quantisation(whole, keys):
         model = apply_formats(model, quantisation)

@@ -30,6 +30,7 @@ _SHAPES = re.compile(
     r"expert|moe|mamba|ssm|conv|^linear_|lora_rank|^index|window|^swa_|sparse|dense_|head_dim"
     r"|_heads$|attention_groups|kv_|layer_types|_pattern$|_layers$|_per_layer|^attn_config$"
 )
+_OTHER_LAYERS = re.compile(r"expert|moe|mamba|ssm")
 _HARMLESS = re.compile(
     r"loss|dropout|bias|rout(er|ing)|norm|scal(e|ing)|jitter|capacity|aux|rope|mtp|nextn|_act$"
     r"|chunk_size|kernels|overlap|^moe_gate$|^max_window_layers$|^qk_head_dim$"
@@ -67,11 +68,19 @@ def refuse_unmodelled(whole: Keys, text: Keys) -> None:
         raise UnmodelledError(*found)
 
 
-def refuse_unread(text: Keys, usual: Iterable[str]) -> None:
-    """`usual` are the keys of the model's class, which it has even if it does not use them."""
+def check_unread(text: Keys, usual: Iterable[str], is_dense: bool) -> list[str]:
+    """Warnings. `usual` are the keys of the model's class, which it has even if it uses none."""
     unread = sorted(text.unread.difference(usual))
-    if keys := [key for key in unread if _SHAPES.search(key) and not _HARMLESS.search(key)]:
+    keys = [key for key in unread if _SHAPES.search(key) and not _HARMLESS.search(key)]
+    if not keys:
+        return []
+    # In a dense model such a key mostly repeats another, as `kv_channels` does `head_dim`.
+    if not is_dense or any(map(_OTHER_LAYERS.search, keys)):
         raise UnmodelledError(f"layers described by {', '.join(keys)}")
+    return [
+        f"{text.path}: dryserve does not read {', '.join(keys)}. The result is wrong if that "
+        "changes the layers' shape."
+    ]
 
 
 def _has_entry_besides(keys: Keys, key: str, usual: object) -> bool:

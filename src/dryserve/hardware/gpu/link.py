@@ -44,18 +44,24 @@ def link_of(gpu: Gpu, tp: int, table: Constants) -> Link:
     # A GPU sends 2 (tp - 1) / tp of the bytes. A mesh has a link to each peer.
     links = tp - 1 if gpu.link == "xgmi" else 1
     least_s = [n * 2 * (tp - 1) / tp / (links * gpu.link_gb_per_s * 1e9) for n in TIMED_BYTES]
-    if by_count := _timed_us(gpu, table):
+    if relative := timed_relative(gpu, table):
+        by_count = table.kernels[relative.name].all_reduce_us
         count = min([n for n in by_count if n >= tp], default=max(by_count))
-        timed_s = [us * 1e-6 for us in by_count[count]]
+        slower = max(1.0, relative.link_gb_per_s / gpu.link_gb_per_s)
+        timed_s = [us * 1e-6 * slower for us in by_count[count]]
     else:
         timed_s = [_LATENCY_S * fixed_time + seconds / _EFFICIENCY for seconds in least_s]
     return Link([max(pair) for pair in zip(timed_s, least_s, strict=True)], send_bytes_per_s)
 
 
-def _timed_us(gpu: Gpu, table: Constants) -> dict[int, list[float]]:
-    """Its own timings, or those of a like GPU with the same link."""
-    for other in (gpu, find_gpu(gpu.timed_like or gpu.name)):
-        kernels = table.kernels.get(other.name)
-        if kernels and kernels.all_reduce_us and other.link == gpu.link:
-            return kernels.all_reduce_us
-    return {}
+def timed_relative(gpu: Gpu, table: Constants) -> Gpu | None:
+    """Whose all-reduce timings serve: its own, a like GPU's, or over PCIe the nearest in speed."""
+    names = [name for name, kernels in table.kernels.items() if kernels.all_reduce_us]
+    timed = [other for other in map(find_gpu, names) if other.link == gpu.link]
+    for name in (gpu.name, gpu.timed_like):
+        for other in timed:
+            if other.name == name:
+                return other
+    if gpu.link != "pcie" or not timed:
+        return None
+    return min(timed, key=lambda other: abs(other.link_gb_per_s - gpu.link_gb_per_s))

@@ -15,7 +15,7 @@ from dryserve.hardware.gpu.constants import (
     constants,
 )
 from dryserve.hardware.gpu.formats import UNPACKED, WIDE, Arithmetic, arithmetic
-from dryserve.hardware.gpu.link import Link, link_of
+from dryserve.hardware.gpu.link import Link, link_of, timed_relative
 from dryserve.hardware.gpu.power import Draw, draw_of
 
 _FP8_BLOCK = 128
@@ -86,7 +86,11 @@ def rates(
     def gemm(kind: Arithmetic) -> Kernel:
         is_narrow = kind.kernel not in (WIDE, UNPACKED)
         found = timed("gemm", kind.kernel if is_narrow else WIDE)
-        flops = found.flops * (shared.narrow_gemm_flops if is_narrow else shared.gemm_flops)
+        flops = found.flops * shared.gemm_flops
+        if is_narrow:
+            # The factor makes up for slow timed kernels, and so cannot pass a good one.
+            best = max(found.flops, timed("gemm", WIDE).flops)
+            flops = min(best, found.flops * shared.narrow_gemm_flops)
         return kernel(found.fixed_us, kind.peak_tflops, flops, found.bandwidth)
 
     def experts(kind: Arithmetic) -> Kernel:
@@ -97,6 +101,7 @@ def rates(
     decode, prefill = timed("decode_attention", kv_format), timed("prefill_attention", kv_format)
     decode_flops = shared.latent_attention_flops if model.latent else prefill.flops
     is_block_fp8 = own.kernel == "8-bit" and model.scale_group == _FP8_BLOCK
+    has_deep_gemm = is_block_fp8 and gpu.family in ("hopper", "blackwell")
     smallest_us = next(source.smallest_us for source in sources if source.smallest_us)
     experts_share = model.experts.unquantised_share if model.experts else 0.0
     return Rates(
@@ -114,7 +119,7 @@ def rates(
         logit_bytes=(
             shared.sorting_bytes_per_logit if software.sorts_logits else _SAMPLING_BYTES_PER_LOGIT
         ),
-        pads_every_expert=software.pads_every_expert and is_block_fp8,
+        pads_every_expert=software.pads_every_expert and has_deep_gemm,
         costs=costs,
         link=link_of(gpu, tp, table),
         draw=draw_of(gpu, table.fitted),
@@ -125,14 +130,29 @@ def rates(
 def rate_assumptions(model: Model, gpu: Gpu, tp: int) -> list[str]:
     """`tp` counts all the GPUs that talk to each other."""
     notes = []
-    name = _timings(gpu, constants())[0][0]
-    if name == "median":
+    table, own = constants(), arithmetic(model, gpu)
+    (name, kernels), *others = _timings(gpu, table)
+    if gpu.family in table.fitted.untimed:
+        notes.append(
+            f"No kernels were timed on {gpu.name}. Its efficiencies rest on runs of one model, "
+            "DeepSeek-R1 with SGLang, and may be far out for any other."
+        )
+    elif name == "median":
         notes.append(f"No kernels were timed on {gpu.name}, so its efficiencies are assumed.")
     elif name != gpu.name:
         notes.append(f"{gpu.name} borrows the kernel efficiencies of {name}.")
+    elif not (kernels.gemm and kernels.experts and kernels.decode_attention):
+        lender = "the median GPU" if others[0][0] == "median" else others[0][0]
+        notes.append(f"Only some kernels were timed on {gpu.name}. The rest are {lender}'s.")
     if tp > 1 and gpu.link == "pcie":
         notes.append("The GPUs talk over PCIe, whose speed depends much on the machine's layout.")
-    if arithmetic(model, gpu).kernel == UNPACKED:
+        if (lender_gpu := timed_relative(gpu, table)) and lender_gpu != gpu:
+            notes.append(f"{gpu.name} borrows the all-reduce timings of {lender_gpu.name}.")
+    if own.peak_tflops < gpu.fp16_tflops:
+        notes.append(
+            f"By its datasheet, {gpu.name} is slower in {model.weight_dtype} than in bf16."
+        )
+    if own.kernel == UNPACKED:
         dtype = model.weight_dtype
         cause = f"{gpu.name} cannot compute in {dtype}"
         if dtype == "int4" or (model.weight_only and dtype != "mxfp4"):
