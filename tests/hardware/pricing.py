@@ -40,6 +40,7 @@ ROUND = msgspec.convert(
                 "softmax_dims": 0,
                 "elementwise_passes": 1,
                 "kernels_per_block": 2,
+                "drift_us": 0,
                 "sorting_bytes_per_logit": 400,
                 "host_step_us": 1000,
                 "host_us_per_sequence": 20,

@@ -3,6 +3,7 @@
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from dryserve.catalog.devices import find_gpu, gpus
 from dryserve.catalog.models import models
@@ -102,9 +103,13 @@ def test_amd_rates_match_hand_arithmetic():
 
 
 def test_an_all_reduce_takes_what_was_timed_and_pcie_is_slower():
-    def us(device, tp, size_bytes):
-        return link_of(find_gpu(device), tp, constants()).all_reduce_s(size_bytes) * 1e6
+    def us(device, tp, size_bytes, drift_us=0):
+        fitted = replace(ROUND.fitted, shared=replace(ROUND.fitted.shared, drift_us=drift_us))
+        link = link_of(find_gpu(device), tp, replace(constants(), fitted=fitted))
+        return link.all_reduce_s(size_bytes) * 1e6
 
+    # The largest of eight normal draws averages 1.424 standard deviations.
+    assert us("H100-SXM", 8, 2**20, drift_us=10) == pytest.approx(14.97 + 14.24, rel=0.01)
     assert us("H100-SXM", 8, 2**20) == pytest.approx(14.97)
     assert us("H100-SXM", 8, 2**21) == pytest.approx(19.39, rel=0.05)  # Timed, but not a knot.
     assert us("H100-SXM", 8, 2**28) == pytest.approx(1091, rel=0.05)

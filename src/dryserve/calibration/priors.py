@@ -16,6 +16,7 @@ _SHARED = {
     "softmax_dims": Prior(48, 0.7, "A softmax costs as much as this many dimensions of a head"),
     "elementwise_passes": Prior(1, 0.4, "On the bytes that norms and activations must move"),
     "kernels_per_block": Prior(3, 0.5, "Small kernels beside each attention or MLP"),
+    "drift_us": Prior(1, 1, "The spread of the times at which GPUs reach an all-reduce"),
     "sorting_bytes_per_logit": Prior(60, 1, "Moved by a sampler that sorts for top-p"),
     "host_step_us": Prior(1000, 0.5, "The host's work for each step"),
     "host_us_per_sequence": Prior(20, 0.5, "And for each sequence in it"),

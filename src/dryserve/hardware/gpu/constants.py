@@ -55,6 +55,7 @@ class Shared(Table, frozen=True):
     softmax_dims: float
     elementwise_passes: float
     kernels_per_block: float
+    drift_us: float
     sorting_bytes_per_logit: float
     host_step_us: float
     host_us_per_sequence: float

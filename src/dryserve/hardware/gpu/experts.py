@@ -1,11 +1,11 @@
 """The time of the routed experts, which follows how many of them a batch touches."""
 
 import math
-from statistics import NormalDist
 from typing import Final
 
 from dryserve.catalog.mechanisms import Experts
 from dryserve.catalog.model import Model
+from dryserve.hardware.gpu.link import latest_of
 from dryserve.hardware.gpu.rates import Rates
 from dryserve.hardware.gpu.roof import EXPERT_SHARPNESS, roof
 
@@ -47,8 +47,7 @@ class ExpertTimer:
         self.count = float(experts.count)
         self.per_token = float(experts.per_token)
         self.groups = float(ep)
-        # Blom's estimate of the largest of `ep` normal draws, in standard deviations.
-        self.worst = NormalDist().inv_cdf((ep - 0.375) / (ep + 0.25))
+        self.worst = latest_of(ep)
         self.s_per_row = 2 * weights / kernel.flops_per_s
         self.read_s_per_expert = weights * model.bytes_per_routed_weight / kernel.bytes_per_s
         self.move_s_per_row = (

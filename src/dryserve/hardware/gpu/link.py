@@ -1,5 +1,6 @@
 """The time that GPUs take to exchange activations."""
 
+from statistics import NormalDist
 from typing import Final
 
 from dryserve.catalog.devices import Gpu, find_gpu
@@ -51,7 +52,15 @@ def link_of(gpu: Gpu, tp: int, table: Constants) -> Link:
         timed_s = [us * 1e-6 * slower for us in by_count[count]]
     else:
         timed_s = [_LATENCY_S * fixed_time + seconds / _EFFICIENCY for seconds in least_s]
-    return Link([max(pair) for pair in zip(timed_s, least_s, strict=True)], send_bytes_per_s)
+    # Timings are of GPUs in lockstep. In a model, all wait for the last to arrive.
+    waiting_s = table.fitted.shared.drift_us * 1e-6 * latest_of(tp)
+    curve_s = [max(pair) + waiting_s for pair in zip(timed_s, least_s, strict=True)]
+    return Link(curve_s, send_bytes_per_s)
+
+
+def latest_of(gpus: int) -> float:
+    """Blom's estimate of the largest of that many normal draws, in standard deviations."""
+    return NormalDist().inv_cdf((gpus - 0.375) / (gpus + 0.25))
 
 
 def timed_relative(gpu: Gpu, table: Constants) -> Gpu | None:
