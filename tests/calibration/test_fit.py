@@ -83,7 +83,7 @@ def test_the_shipped_kernel_figures_come_from_the_shipped_timings():
 
 
 def test_the_check_tells_rounding_from_a_change():
-    assert agree("a = 1.00\nb = 200", "a = 1.01\nb = 199", 0.02)
+    assert agree("a = 1.00\nb = 200.0", "a = 1.01\nb = 199.0", 0.02)
     assert not agree("a = 1.00", "a = 1.05", 0.02)
     assert not agree("a = 1.00", "b = 1.00", 0.02)
     assert not agree('"runs": 100', '"runs": 101', 0.3)
