@@ -59,7 +59,7 @@ def run_warnings(verdict: Verdict, measures: Measures, engine: EngineSettings) -
         )
     if verdict.near_saturation:
         warnings.append(
-            f"Near saturation: the load reaches at least {verdict.peak_load:.0%} of what the "
+            f"Near saturation: the load peaks at about {verdict.peak_load:.0%} of what the "
             "server can do. Here a small error in step time is a large one in latency, above all "
             "in TTFT."
         )

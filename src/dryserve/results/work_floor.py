@@ -58,9 +58,9 @@ class WorkFloor:
         return max(steps * max(seconds / stages, host_s), turns * STREAM_US_PER_TOKEN / US_PER_S)
 
     def least_stay_s(self, requests: list[Request]) -> float:
-        """Another floor: the time that they decoded for, packed into all the slots or blocks.
+        """The time that they decoded for, packed into all the slots or blocks.
 
-        A busier server decodes no faster, and this counts the costs that an even batch hides.
+        It counts the costs that an even batch hides, and is a floor unless load speeds decoding up.
         """
         engine = self.engine
         reserves_output = nearest_release(engine.version, engine.name).reserves_output
