@@ -4,21 +4,20 @@ from msgspec import Struct
 
 from dryserve.catalog.devices import Gpu
 from dryserve.catalog.model import Model
-from dryserve.catalog.prices import lowest_price
+from dryserve.cluster.pool import Pool
+from dryserve.cluster.wiring import build_cluster, usual_tokens_per_s
 from dryserve.engine.loop import advance
-from dryserve.engine.replica import Replica
-from dryserve.engine.server import start_server
 from dryserve.engine.tally import Step
+from dryserve.errors import InputError
 from dryserve.hardware.gpu.constants import Constants, constants
 from dryserve.hardware.gpu.layout import Layout
-from dryserve.hardware.gpu.power import power_assumptions
-from dryserve.hardware.gpu.rates import rate_assumptions
 from dryserve.results.schema import Result
 from dryserve.results.summary import Setup, summarise
 from dryserve.results.verdict import Verdict
+from dryserve.scenario.gateway_setup import GatewaySetup, set_up_gateway
 from dryserve.scenario.load import load
-from dryserve.scenario.schema import Deployment, Scenario, ScenarioSource
-from dryserve.workload.request import Request
+from dryserve.scenario.schema import Scenario, ScenarioSource
+from dryserve.workload.request import NEVER, Request
 from dryserve.workload.streams import Progress, open_sources
 from dryserve.workload.traffic import Traffic
 
@@ -26,7 +25,7 @@ _EVENTS_BETWEEN_REPORTS = 2000
 
 
 class Run(Struct, frozen=True):
-    """A result, with the detail that reports draw on."""
+    """A result, with the detail that reports draw on. The hardware is the first pool's."""
 
     result: Result
     model: Model
@@ -34,8 +33,9 @@ class Run(Struct, frozen=True):
     tp: int
     verdict: Verdict
     requests: list[Request]
-    steps: list[Step]
+    steps: list[Step]  # Replica after replica.
     layout: Layout = Layout()
+    pools: list[Pool] = []
 
 
 def simulate(scenario: ScenarioSource) -> Result:
@@ -52,49 +52,49 @@ def run(
     table: Constants | None = None,
 ) -> Run:
     """Runs a scenario that `load` has checked. What is kept costs memory, and changes no figure."""
-    server, start_warnings = start_server(scenario)
-    model, gpu, settings, gpus = server.model, server.gpu, server.settings, server.layout.gpus
-    table = table or constants()
-    replica = Replica(settings, server.timer(table), gpu.family, keep_steps, server.host(table))
-
+    pools = [Pool(scenario, index, table or constants()) for index in range(len(scenario.pools()))]
+    gateway = set_up_gateway(scenario.gateway)
     sources = open_sources(scenario, progress)
     traffic = Traffic([source.stream for source in sources], keep_segments)
+    if traffic.next_us == NEVER:
+        raise InputError("workload: its spikes hold the rate at 0, so nothing would be sent.")
+    cluster = build_cluster(scenario, gateway, pools, traffic.next_us, keep_steps)
+
     counts = [source.expected_requests or 0 for source in sources]
-    while advance(traffic, replica, _EVENTS_BETWEEN_REPORTS):
+    while advance(traffic, cluster, _EVENTS_BETWEEN_REPORTS):
         progress("requests simulated", traffic.answered, sum(counts) if all(counts) else None)
 
-    usd_per_hour, price_note = _price(scenario.deployment, gpu, gpus)
-    assumptions = [
-        "Step times come from datasheets and shared constants, not from your own server.",
-        *rate_assumptions(model, gpu, gpus),
-        *power_assumptions(gpu, table.fitted),
-        price_note,
-    ]
-    if settings.enable_prefix_caching and not traffic.shares_prefixes:
-        assumptions.append("The workload names no shared prefixes, so no prompt hits the cache.")
-    warnings = [*start_warnings, *(w for s in sources for w in s.warnings())]
-    if usd_per_hour is None:
-        warnings.append(f"The catalogue has no price for {gpu.name}: set deployment.usd_per_hour.")
-    setup = Setup(
-        server=server,
-        timer=replica.timer,
-        host=replica.host,
-        slo=scenario.slo,
-        usd_per_hour=usd_per_hour,
-        warnings=warnings,
-        assumptions=[note for note in assumptions if note],
+    warnings = [warning for pool in pools for warning in pool.warnings] + gateway.warnings
+    warnings += [warning for source in sources for warning in source.warnings()]
+    assumptions = _assumptions(pools, gateway, traffic)
+    setup = Setup(scenario, gateway, list(dict.fromkeys(warnings)), assumptions)
+    result, verdict = summarise(traffic.sent, cluster, setup)
+    steps = [step for pod in cluster.fleet.pods for step in pod.tally.steps or ()]
+    first = pools[0].server
+    return Run(
+        result,
+        first.model,
+        first.gpu,
+        first.layout.tp,
+        verdict,
+        traffic.sent,
+        steps,
+        first.layout,
+        pools,
     )
-    result, verdict = summarise(traffic.sent, replica.tally, setup)
-    steps = replica.tally.steps or []
-    return Run(result, model, gpu, server.layout.tp, verdict, traffic.sent, steps, server.layout)
 
 
-def _price(deployment: Deployment, gpu: Gpu, gpus: int) -> tuple[float | None, str]:
-    """The replica's price, and where it comes from unless the user gave it."""
-    price = lowest_price(gpu.name)
-    if deployment.usd_per_hour is not None or price is None:
-        return deployment.usd_per_hour, ""
-    return price.usd_per_gpu_hour * gpus, (
-        f"${price.usd_per_gpu_hour:.2f} a GPU-hour is the lowest on-demand price listed "
-        f"({price.provider}, {price.date})."
-    )
+def _assumptions(pools: list[Pool], gateway: GatewaySetup, traffic: Traffic) -> list[str]:
+    notes = ["Step times come from datasheets and shared constants, not from your own server."]
+    notes += [note for pool in pools for note in pool.assumptions if note]
+    if sum(len(pool.pods) for pool in pools) > 1:
+        notes.append("The gateway adds no latency, and was not checked against a measured cluster.")
+    if gateway.admission.name == "token-bucket" and not gateway.admission.settings.tokens_per_s:
+        notes.append(
+            f"The bucket lets through {usual_tokens_per_s(pools):,} prompt tokens a second, half "
+            "of what the replicas can prefill. Set gateway.admission.tokens_per_s."
+        )
+    caches = any(pool.server.settings.enable_prefix_caching for pool in pools)
+    if caches and not traffic.shares_prefixes:
+        notes.append("The workload names no shared prefixes, so no prompt hits the cache.")
+    return list(dict.fromkeys(notes))

@@ -16,6 +16,10 @@ _FLAGS = {
     "deployment.ep": ("N", "groups that a stage's GPUs share the experts among (default 1)"),
     "deployment.weight_dtype": ("NAME", "the weights' format (default: the checkpoint's)"),
     "deployment.engine.name": ("NAME", "vllm (the default), sglang or trtllm"),
+    "deployment.replicas": ("N", "replicas behind the gateway (default 1)"),
+    "gateway.routing": ("NAME", "llm-d (the default), round-robin, random, least-loaded, mod:Name"),
+    "gateway.admission": ("NAME", "always (the default), token-bucket, saturation, slo-aware"),
+    "gateway.epp_config": ("FILE", "your own EndpointPickerConfig"),
     "workload.rate": ("N", "requests a second, Poisson"),
     "workload.concurrency": ("N", "clients in a closed loop"),
     "workload.trace": ("FILE", "recorded requests to replay"),
@@ -25,6 +29,8 @@ _FLAGS = {
     "workload.rate_scale": ("X", "replay the trace this many times faster"),
     "workload.input_tokens": ("N", "prompt length (default 1024)"),
     "workload.output_tokens": ("N", "answer length (default 128)"),
+    "workload.preset": ("NAME", "lengths of chat, code, rag, reasoning or summarising"),
+    "workload.timeout_s": ("S", "how long a client waits for a whole answer (default: for ever)"),
     "slo.ttft_p99_ms": ("MS", "target for the time to the first token"),
     "slo.tpot_p99_ms": ("MS", "target for the time per output token"),
     "seed": ("N", "seed of the random draws (default 0)"),
@@ -58,7 +64,8 @@ def scenario_from(args: Namespace) -> Scenario:
 def input_files(args: Namespace, scenario: Scenario) -> list[Path]:
     model = Path(scenario.model)
     traces = [Path(stream.trace) for _, stream in scenario.streams() if stream.trace]
-    return [model, model / "config.json", *traces, *([args.file] if args.file else [])]
+    others = [Path(path) for path in (args.file, scenario.gateway.epp_config) if path]
+    return [model, model / "config.json", *traces, *others]
 
 
 def _value(key: str, text: str) -> object:

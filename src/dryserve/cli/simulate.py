@@ -51,7 +51,8 @@ def execute(args: Namespace) -> None:
     if requests_csv:
         from dryserve.report.requests_csv import write_requests_csv
 
-        write_whole(requests_csv, lambda out: write_requests_csv(done.requests, out))
+        replicas = list(done.result.replicas)
+        write_whole(requests_csv, lambda out: write_requests_csv(done.requests, out, replicas))
     if timeline:
         from dryserve.report.timeline import write_timeline
 

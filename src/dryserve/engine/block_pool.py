@@ -3,7 +3,7 @@
 from mypy_extensions import i64
 
 from dryserve.engine.pool import Pool
-from dryserve.engine.prefix_cache import PrefixCache, Run, extents_of
+from dryserve.engine.prefix_cache import Run, extents_of
 from dryserve.engine.sequence import Sequence
 from dryserve.engine.settings import EngineSettings
 
@@ -13,7 +13,6 @@ class BlockPool(Pool):
 
     def __init__(self, settings: EngineSettings, unhashed_to_front: bool) -> None:
         super().__init__(settings, unhashed_to_front)
-        self.cache = PrefixCache(1)
         self._hit: list[Run] = []
         self._hit_blocks: i64 = 0
 

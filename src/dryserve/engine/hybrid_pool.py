@@ -21,6 +21,7 @@ class HybridPool(Pool):
         super().__init__(settings, unhashed_to_front)
         groups = sorted(settings.kv_groups, key=lambda group: group.kind != "full")
         self.managers = [GroupManager(group, settings) for group in groups]
+        self.cache = self.managers[0].cache
         has_state = any(group.kind == "state" for group in groups)
         self.cuts_chunks = has_state and self.caching and settings.enable_chunked_prefill
         threshold = settings.long_prefill_token_threshold or NEVER

@@ -1,27 +1,42 @@
-"""Runs traffic through a replica, one event at a time."""
+"""Runs traffic through a replica or a cluster, one event at a time."""
+
+from abc import abstractmethod
 
 from mypy_extensions import i64
 
-from dryserve.engine.replica import Replica
-from dryserve.workload.request import NEVER
+from dryserve.workload.request import NEVER, Request
 from dryserve.workload.traffic import Traffic
 
 
-def advance(traffic: Traffic, replica: Replica, events: i64) -> bool:
+class Service:
+    """Call `submit` in order of arrival and `step` at `wake_us`; both add to `finished`."""
+
+    def __init__(self) -> None:
+        self.wake_us: i64 = NEVER
+        self.finished: list[Request] = []
+
+    @abstractmethod
+    def submit(self, request: Request) -> None: ...
+
+    @abstractmethod
+    def step(self) -> None: ...
+
+
+def advance(traffic: Traffic, service: Service, events: i64) -> bool:
     """Handles up to `events` arrivals and steps, and says whether more remain.
 
     Returning now and then lets the caller show progress, and lets Python notice Ctrl-C.
     """
     while events:
         events -= 1
-        if replica.wake_us < traffic.next_us:
-            replica.step()
+        if service.wake_us < traffic.next_us:
+            service.step()
         elif traffic.next_us != NEVER:
-            replica.submit(traffic.send())
+            service.submit(traffic.send())
         else:
             return False
-        if replica.finished:
-            for request in replica.finished:
+        if service.finished:
+            for request in service.finished:
                 traffic.answer(request)
-            replica.finished.clear()
+            service.finished.clear()
     return True

@@ -25,7 +25,8 @@ def spread_budget(
     for _, _, sequence in waiting:
         if backlog >= budget * stages:
             break
-        backlog += sequence.known
+        if not sequence.gone:
+            backlog += sequence.known
     if not backlog:
         return budget
     return min(budget, decodes + max(i64(_SMALLEST_CHUNK), (backlog + stages - 1) // stages))

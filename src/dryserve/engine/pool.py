@@ -5,6 +5,7 @@ from abc import abstractmethod
 from mypy_extensions import i64
 
 from dryserve.engine.free_queue import FreeQueue
+from dryserve.engine.prefix_cache import PrefixCache
 from dryserve.engine.sequence import Sequence
 from dryserve.engine.settings import EngineSettings
 
@@ -21,6 +22,7 @@ class Pool:
         self.caching: bool = settings.enable_prefix_caching
         self.usable: i64 = settings.usable_blocks
         self.queue = FreeQueue(self.usable, unhashed_to_front)
+        self.cache = PrefixCache(1)  # With several groups, that of the first.
         self.cuts_chunks = False  # Whether `cut` can shorten anything.
 
     @property

@@ -68,17 +68,22 @@ class Extent:
         self.end = end
 
 
+def segment_key(key_before: int, tokens_before: i64, segment: int) -> int:
+    """Never negative, unlike the key of a request's own tokens."""
+    return abs(hash((key_before, tokens_before, segment)))
+
+
 def extents_of(request: Request, block_size: i64) -> list[Extent]:
     extents = []
     key = 0
     tokens: i64 = 0
     for segment, length in request.segments:
-        key = hash((key, tokens, segment))
+        key = segment_key(key, tokens, segment)
         first = tokens // block_size
         tokens += length
         if tokens // block_size > first:
             extents.append(Extent(key, tokens // block_size))
-    extents.append(Extent(hash((request.id,)), NEVER))  # Its own tokens.
+    extents.append(Extent(-1 - request.id, NEVER))  # Its own tokens.
     return extents
 
 
@@ -88,6 +93,13 @@ class PrefixCache:
     def __init__(self, width: i64) -> None:
         self.width = width  # Blocks at each position: one for each KV group that it serves.
         self.shelves: dict[object, list[Run]] = {}
+        # vLLM's KV events, if anyone listens: key, first and end position, and stored or removed.
+        self.events: list[tuple[int, i64, i64, bool]] | None = None
+
+    def publish(self, key: object, first: i64, end: i64, stored: bool) -> None:
+        """Leaves out the blocks that no other prompt can match."""
+        if self.events is not None and isinstance(key, int) and key >= 0:
+            self.events.append((key, first, end, stored))
 
     def longest_hit(self, extents: list[Extent], position: i64, most: i64) -> list[Run]:
         """The runs that follow on from `position` without a gap, as far as `most`."""
@@ -128,6 +140,7 @@ class PrefixCache:
             alone = last.references == 1 and last.shelf[-1] is last
             if alone and last.end == first and (last.key is key or last.key == key):
                 last.end = end
+                self.publish(key, first, end, True)
                 return
         held.append(self.new_run(key, first, end))
 
@@ -137,6 +150,7 @@ class PrefixCache:
         run.references = 1
         run.shelf = self.shelves.setdefault(key, run.shelf)
         run.shelf.append(run)
+        self.publish(key, first, end, True)
         return run
 
     def remove(self, run: Run) -> None:

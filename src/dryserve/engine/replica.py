@@ -7,6 +7,7 @@ from mypy_extensions import i64
 from dryserve.engine.batch import Batch
 from dryserve.engine.graphs import graphs_for, padding_table
 from dryserve.engine.host import STREAM_US_PER_TOKEN, Host, front_end_us, overlapped_us
+from dryserve.engine.loop import Service
 from dryserve.engine.releases import nearest_release
 from dryserve.engine.scheduler import Scheduler
 from dryserve.engine.sequence import Sequence
@@ -16,12 +17,10 @@ from dryserve.engine.tally import Step, Tally
 from dryserve.hardware.gpu.constants import constants
 from dryserve.hardware.gpu.step_time import StepTimer
 from dryserve.hardware.step import HOST_CPU, MEMORY_BANDWIDTH
-from dryserve.workload.request import NEVER, Request
+from dryserve.workload.request import NEVER, TOO_LONG, Request
 
 
-class Replica:
-    """Call `submit` in order of arrival and `step` at `wake_us`; both add to `finished`."""
-
+class Replica(Service):
     def __init__(
         self,
         settings: EngineSettings,
@@ -30,6 +29,7 @@ class Replica:
         keep_steps: bool,
         host: Host | None = None,
     ) -> None:
+        super().__init__()
         release = nearest_release(settings.version, settings.name)
         self.scheduler = Scheduler(settings, release)
         self.timer = timer
@@ -44,10 +44,13 @@ class Replica:
         self.decode_graphs = padding_table(decode)
 
         self.tally = Tally(keep_steps)
-        self.finished: list[Request] = []
-        self.wake_us: i64 = NEVER
+        # What /metrics shows: the scheduler as it was when the latest step's output came.
+        self.shown_waiting: i64 = 0
+        self.shown_running: i64 = 0
+        self.shown_free_blocks: i64 = self.scheduler.pool.free
+        self._accepted: i64 = 0
         self._front_end_free_us: i64 = 0
-        self._inbox: deque[tuple[i64, Request]] = deque()  # With when each reaches the scheduler.
+        self._inbox: deque[tuple[i64, Sequence]] = deque()  # With when each gets to the scheduler.
         self._inbox_us: i64 = NEVER
         self._latest_end_us: i64 = 0
         self._streamed_us: i64 = 0
@@ -58,20 +61,26 @@ class Replica:
         self._oldest: i64 = 0
 
     def submit(self, request: Request) -> None:
+        self.accept(request, request.arrival_us)
+
+    def accept(self, request: Request, now_us: i64) -> Sequence | None:
         """The front end tokenises one request at a time, and refuses those that are too long."""
         work_us = front_end_us(request.input_tokens)
         self.tally.front_end_us += work_us
-        self._front_end_free_us = max(self._front_end_free_us, request.arrival_us) + work_us
+        self._front_end_free_us = max(self._front_end_free_us, now_us) + work_us
         ready_us = self._front_end_free_us + self.host.hand_over_us
         if request.input_tokens >= self.max_model_len:
-            request.rejected = True
-            request.end_us = ready_us
+            request.reject(TOO_LONG, ready_us)
             self.finished.append(request)
-            return
-        self._inbox.append((ready_us, request))
+            return None
+        sequence = Sequence(request, self.max_model_len, self.tally.gaps_of(request.stream_name))
+        sequence.order = self._accepted
+        self._accepted += 1
+        self._inbox.append((ready_us, sequence))
         self._inbox_us = min(self._inbox_us, ready_us)
         if self.wake_us == NEVER:
             self.wake_us = ready_us
+        return sequence
 
     def step(self) -> None:
         """One turn of vLLM's engine loop (EngineCore.step and step_with_batch_queue)."""
@@ -79,6 +88,9 @@ class Replica:
         scheduler = self.scheduler
         if self._due is not None:
             scheduler.apply(self._due, now_us, self.finished)
+        self.shown_waiting = scheduler.waiting_count
+        self.shown_running = len(scheduler.running)
+        self.shown_free_blocks = scheduler.pool.free
         while self._inbox_us <= now_us:
             self._take_from_inbox()
         if not scheduler.running and not scheduler.waiting:
@@ -99,10 +111,10 @@ class Replica:
         self.wake_us = ready_us if self._due is None else max(ready_us, self._due.end_us)
 
     def _take_from_inbox(self) -> None:
-        request = self._inbox.popleft()[1]
+        sequence = self._inbox.popleft()[1]
         self._inbox_us = self._inbox[0][0] if self._inbox else NEVER
-        gaps = self.tally.gaps_of(request.stream_name)
-        self.scheduler.add(Sequence(request, self.max_model_len, gaps))
+        if not sequence.gone:
+            self.scheduler.add(sequence)
 
     def _launch(self, batch: Batch, now_us: i64) -> i64:
         """Prices the batch and queues it on the device. Returns when the host is done with it."""
@@ -156,7 +168,7 @@ class Replica:
             pool = self.scheduler.pool
             step = Step(shape, limit, start_us, batch.end_us)
             step.graph_tokens = batch.graph_tokens
-            step.waiting = len(self.scheduler.waiting)
+            step.waiting = self.scheduler.waiting_count
             step.preempted = len(batch.preempted)
             step.kv_usage = 1 - float(pool.free) / float(pool.usable)
             tally.steps.append(step)

@@ -4,7 +4,7 @@ Synchronous scheduling applies each batch before it schedules the next; asynchro
 applies it one step later, and a pipeline several. Batches must be applied in order.
 """
 
-from heapq import heapify, heappop, heappush
+from heapq import heappop, heappush
 
 from mypy_extensions import i64
 
@@ -48,20 +48,32 @@ class Scheduler:
         self.spreads: bool = self.pipelined and cuts_freely and settings.rules.spreads_prefills
         self.running: list[Sequence] = []  # In order of admission.
         # A heap. With all urgencies equal it is vLLM's FIFO: a victim is then the latest to have
-        # been admitted, so its arrival puts it back at the front.
+        # been admitted, so its arrival puts it back at the front. One that is gone stays in it
+        # until it would be first.
         self.waiting: list[tuple[i64, i64, Sequence]] = []
+        self.waiting_count: i64 = 0
+        self.started: list[Request] = []  # Got their first token. The reader clears it.
         self.steps: i64 = 0
 
     def add(self, sequence: Sequence) -> None:
         sequence.urgency = -sequence.request.priority if self.by_priority else 0
-        heappush(self.waiting, (sequence.urgency, sequence.request.id, sequence))
+        sequence.queued = True
+        self.waiting_count += 1
+        heappush(self.waiting, (sequence.urgency, sequence.order, sequence))
+
+    def abort(self, sequence: Sequence) -> None:
+        """Its client has left. Steps in flight still run, and yield it nothing."""
+        sequence.last_partial_step = NEVER
+        sequence.request.served_tokens = sequence.known - sequence.request.input_tokens
+        sequence.gaps.take_back(sequence.token_times_us or [])
+        self._remove(sequence)
 
     def schedule(self) -> Batch:
         batch = Batch(self.steps, self.budget)
         self.steps += 1
         if self.spreads:
             batch.budget = spread_budget(self.budget, self.stages, self.running, self.waiting)
-        alone = len(self.running) + len(self.waiting) < 2
+        alone = len(self.running) + self.waiting_count < 2
         cap = self.chunk_cap
         if alone and not self.caps_lone_request:
             cap = NEVER
@@ -81,7 +93,7 @@ class Scheduler:
             # One that was preempted since still gets its token, but has no blocks to cache.
             if sequence.known >= sequence.next_full_at and sequence.running:
                 self.pool.cache_full_blocks(sequence, sequence.known)
-            sequence.gain_token(now_us)
+            sequence.gain_token(now_us, self.started)
             if sequence.known >= sequence.final_length:
                 finished.append(self._finish(sequence, now_us))
 
@@ -138,11 +150,11 @@ class Scheduler:
                 batch.short_of_blocks = True
                 return
 
-            heappop(self.waiting)
+            self._unqueue(sequence)
             self.running.append(sequence)
             sequence.running = True
             sequence.computed = cached
-            if not sequence.request.preemptions:
+            if not sequence.was_preempted:
                 sequence.request.cached_tokens = cached
             pool.attach(sequence)
             pool.grow(sequence, cached + tokens)
@@ -185,6 +197,7 @@ class Scheduler:
             self.pool.release(victim)
             victim.running = False
             victim.computed = 0
+            victim.was_preempted = True
             victim.request.preemptions += 1
             batch.preempted = (*batch.preempted, victim)
             self.add(victim)
@@ -194,10 +207,19 @@ class Scheduler:
         request = sequence.request
         request.end_us = now_us
         request.served_tokens = sequence.known - request.input_tokens
+        self._remove(sequence)
+        return request
+
+    def _remove(self, sequence: Sequence) -> None:
+        sequence.gone = True
         if sequence.running:
             self.running.remove(sequence)
             self.pool.release(sequence)
-        else:
-            self.waiting.remove((sequence.urgency, request.id, sequence))
-            heapify(self.waiting)
-        return request
+        elif sequence.queued:
+            self._unqueue(sequence)
+
+    def _unqueue(self, sequence: Sequence) -> None:
+        sequence.queued = False
+        self.waiting_count -= 1
+        while self.waiting and not self.waiting[0][2].queued:
+            heappop(self.waiting)

@@ -23,7 +23,11 @@ class Sequence:
         self.pending: i64 = 0  # Tokens that scheduled steps will yield.
         self.final_length: i64 = min(request.input_tokens + request.output_tokens, max_model_len)
         self.running = False
+        self.queued = False
+        self.gone = False  # It has finished, or been aborted.
+        self.was_preempted = False
         self.urgency: i64 = 0  # vLLM's sign: smaller goes first.
+        self.order: i64 = request.id  # Of arrival at this engine.
         self.scheduled_tokens: i64 = 0  # In the latest step that it was part of.
         self.last_partial_step: i64 = -1  # The latest step that left part of its prompt to do.
 
@@ -42,17 +46,21 @@ class Sequence:
 
         self.gaps: Final = gaps
         self.last_token_us: i64 = NEVER
+        self.token_times_us: list[int] | None = None  # Kept if it may be aborted.
 
-    def gain_token(self, now_us: i64) -> None:
+    def gain_token(self, now_us: i64, started: list[Request]) -> None:
         self.known += 1
         gap_us = now_us - self.last_token_us
         if gap_us == self.gaps.latest_us:
             self.gaps.repeats += 1
         elif self.last_token_us == NEVER:
             self.request.first_token_us = now_us
+            started.append(self.request)
         else:
             self.gaps.start(gap_us)
         self.last_token_us = now_us
+        if self.token_times_us is not None:
+            self.token_times_us.append(now_us)
 
     def is_prefilling(self) -> bool:
         """Whether it has some of its prompt to compute, or its answer to compute again."""
@@ -62,4 +70,4 @@ class Sequence:
         """Whether it is the less urgent, or of two equals the later."""
         if self.urgency != other.urgency:
             return self.urgency > other.urgency
-        return self.request.id > other.request.id
+        return self.order > other.order

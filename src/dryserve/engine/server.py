@@ -9,6 +9,7 @@ from dryserve.engine.host import Host
 from dryserve.engine.releases import nearest_release
 from dryserve.engine.settings import EngineSettings
 from dryserve.engine.startup import start_engine, with_formats
+from dryserve.errors import InputError
 from dryserve.hardware.gpu.constants import Constants
 from dryserve.hardware.gpu.layout import Layout
 from dryserve.hardware.gpu.rates import Software, rates
@@ -32,14 +33,26 @@ class Server(Struct, frozen=True):
         return Host(table.fitted, self.settings.name)
 
 
-def start_server(scenario: Scenario) -> tuple[Server, list[str]]:
-    """With warnings. Raises where the real one would not start."""
-    deployment = scenario.deployment
+def start_server(scenario: Scenario, pool: int = 0) -> tuple[Server, list[str]]:
+    """A replica of that pool, with warnings. Raises where the real one would not start."""
+    place, deployment = scenario.pools()[pool]
     layout = Layout(deployment.tp, deployment.pp, deployment.ep)
-    gpu = find_gpu(deployment.device)
     model, model_warnings = find_model(scenario.model)
     model = with_formats(model, deployment)
-    settings, warnings = start_engine(
-        model, gpu, layout.tp, deployment.engine, layout.pp, layout.ep
-    )
+    try:
+        gpu = find_gpu(deployment.device)
+        settings, warnings = start_engine(
+            model, gpu, layout.tp, deployment.engine, layout.pp, layout.ep
+        )
+    except InputError as error:
+        raise InputError(_about(place, str(error))) from None
+    warnings = [_about(place, warning) for warning in warnings]
     return Server(model, gpu, layout, settings), model_warnings + warnings
+
+
+def _about(place: str, message: str) -> str:
+    """Start-up knows of one deployment only. In a list, the message must say which."""
+    if place == "deployment":
+        return message
+    renamed = message.replace("deployment.", f"{place}.")
+    return renamed if renamed.startswith(place) else f"{place}: {renamed}"

@@ -1,5 +1,7 @@
 """What a replica notes down as it runs."""
 
+from itertools import pairwise
+
 from mypy_extensions import i64, mypyc_attr
 
 from dryserve.hardware.step import LIMIT_NAMES, BatchShape
@@ -22,6 +24,15 @@ class Gaps:
     def counts(self) -> dict[int, int]:
         self._file_repeats()
         return self._counts
+
+    def take_back(self, token_times_us: list[int]) -> None:
+        """Those of a request that did not complete, which no latency counts."""
+        counts = self.counts()
+        for earlier_us, later_us in pairwise(token_times_us):
+            gap_us = later_us - earlier_us
+            counts[gap_us] -= 1
+            if not counts[gap_us]:
+                del counts[gap_us]
 
     def _file_repeats(self) -> None:
         if self.repeats:
@@ -48,6 +59,10 @@ class StepTime:
     def __init__(self) -> None:
         self.with_prefill_us: i64 = 0
         self.decode_only_us: i64 = 0
+
+    @property
+    def total_us(self) -> i64:
+        return self.with_prefill_us + self.decode_only_us
 
 
 class Tally:

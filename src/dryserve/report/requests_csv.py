@@ -1,6 +1,7 @@
 """One row for each request. The file is also a trace, which replays the run exactly."""
 
 import csv
+from collections.abc import Sequence
 from typing import TextIO
 
 from dryserve.results.latency import US_PER_MS
@@ -8,11 +9,13 @@ from dryserve.workload.request import US_PER_S, Request
 
 _ASKED = ("request_id", "stream_name", "priority", "arrival_s", "input_tokens", "output_tokens")
 _SERVED = ("served_tokens", "cached_tokens", "preemptions", "ttft_ms", "tpot_ms", "e2e_ms")
+_WHERE = ("session_id", "replica", "reason")
 
 
-def write_requests_csv(requests: list[Request], file: TextIO) -> None:
+def write_requests_csv(requests: list[Request], file: TextIO, replicas: Sequence[str] = ()) -> None:
+    """`replicas` are their names, in the order in which they were started."""
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow((*_ASKED, "status", *_SERVED, "prefix_segments"))
+    writer.writerow((*_ASKED, "status", *_SERVED, "prefix_segments", *_WHERE))
     origin_us = requests[0].arrival_us
     for request in requests:
         seconds, microseconds = divmod(request.arrival_us - origin_us, US_PER_S)
@@ -25,13 +28,18 @@ def write_requests_csv(requests: list[Request], file: TextIO) -> None:
                 f"{seconds}.{microseconds:06}",
                 request.input_tokens,
                 request.output_tokens,
-                "completed" if served else "rejected",
+                "completed" if served else "rejected" if request.rejected else "unfinished",
                 request.served_tokens,
                 request.cached_tokens,
                 request.preemptions,
                 f"{request.ttft_us / US_PER_MS:.3f}" if served else "",
-                f"{request.tpot_us / US_PER_MS:.3f}" if request.served_tokens > 1 else "",
+                f"{request.tpot_us / US_PER_MS:.3f}"
+                if served and request.served_tokens > 1
+                else "",
                 f"{request.e2e_us / US_PER_MS:.3f}" if served else "",
                 " ".join(f"{segment}:{tokens}" for segment, tokens in request.segments),
+                request.session,
+                replicas[request.replica] if replicas and request.replica >= 0 else "",
+                request.reason,
             )
         )

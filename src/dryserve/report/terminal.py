@@ -7,9 +7,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from dryserve.cluster.pool import Pool
 from dryserve.engine.releases import nearest_release
+from dryserve.report.cluster_view import replica_table, series_lines
+from dryserve.report.figures import figure
 from dryserve.results.schema import Latency, Result, StreamResult, Trust
 from dryserve.results.slo import Target
+from dryserve.results.verdict import by_reason
 from dryserve.simulation import Run
 
 _WHAT_BINDS = {
@@ -35,6 +39,10 @@ def show(run: Run, console: Console) -> None:
     console.print()
     console.print(_latency_table(run))
     console.print()
+    if len(result.replicas) > 1 or any(pool.keys.autoscaling for pool in run.pools):
+        for part in (replica_table(result), series_lines(result, console)):
+            console.print(part)
+            console.print()
     console.print(_trust(result.trust), soft_wrap=True)
     for label, style, notes in (
         ("Warning: ", "yellow", result.warnings),
@@ -50,15 +58,19 @@ def _verdict(run: Run) -> tuple[str, str, str]:
     """The headline, the rest of its sentence, and a colour. Green is for no doubt at all."""
     result, verdict = run.result, run.verdict
     counts = result.requests
-    missed = "; ".join(_against(target) for target in verdict.targets if not target.met)
+    lost = " or ".join(word for word in ("rejected", "unfinished") if getattr(counts, word))
+    missed = "; ".join(_against(target, lost) for target in verdict.targets if not target.met)
     if not counts.completed:
-        return "Nothing was served:", f" all {counts.arrived:,} requests were rejected.", "red"
+        fate = "were rejected or did not finish" if counts.unfinished else "were rejected"
+        return "Nothing was served:", f" all {counts.arrived:,} requests {fate}.", "red"
+    if missed and (holding := [name for name, stream in result.streams.items() if stream.slo.met]):
+        missed += f". It is met for {', '.join(holding)}"
     if result.overloaded:
         pressure = verdict.pressure
         where = f" in {verdict.overloading_stream}" if verdict.overloading_stream else ""
         rates = (
-            f" {_figure((pressure.arrivals - 1) / pressure.sending_s)} req/s arrive{where} and the "
-            f"server achieves {_figure(pressure.completed / pressure.serving_s)} req/s."
+            f" {figure((pressure.arrivals - 1) / pressure.sending_s)} req/s arrive{where} and the "
+            f"server achieves {figure(pressure.completed / pressure.serving_s)} req/s."
         )
         return "Overloaded:", rates + (f" SLO missed: {missed}." if missed else ""), "red"
     if missed:
@@ -69,6 +81,8 @@ def _verdict(run: Run) -> tuple[str, str, str]:
         doubts += f" But it is missed for {', '.join(verdict.streams_that_miss)}."
     if counts.rejected:
         doubts += f" {counts.rejected:,} of {counts.arrived:,} requests were rejected."
+    if counts.unfinished:
+        doubts += f" {counts.unfinished:,} of {counts.arrived:,} requests did not finish."
     if verdict.too_short and not verdict.pressure.fell_behind:
         doubts += " The run is too short to be sure."
     if verdict.near_saturation and not verdict.pressure.fell_behind:
@@ -79,17 +93,18 @@ def _verdict(run: Run) -> tuple[str, str, str]:
     headline = "Falls behind at times:" if verdict.pressure.fell_behind else "Keeps up:"
     return (
         headline,
-        f" P99 TTFT is {_figure(result.ttft_ms.p99)} ms. No SLO was given.{doubts}",
+        f" P99 TTFT is {figure(result.ttft_ms.p99)} ms. No SLO was given.{doubts}",
         colour,
     )
 
 
-def _against(target: Target) -> str:
+def _against(target: Target, lost: str = "") -> str:
     name = f"{target.statistic.replace('p', 'P')} {target.metric.upper()}"
+    name += f" of {target.stream}" * bool(target.stream)
     if target.reached_ms == math.inf:
-        return f"{name} fails because of rejected requests"
+        return f"{name} fails because of {lost} requests"
     word = "within" if target.met else "over"
-    return f"{name} is {_figure(target.reached_ms)} ms, {word} {target.limit_ms:,g}"
+    return f"{name} is {figure(target.reached_ms)} ms, {word} {target.limit_ms:,g}"
 
 
 def _facts(run: Run) -> Text:
@@ -99,21 +114,23 @@ def _facts(run: Run) -> Text:
     if counts.completed < counts.arrived:
         requests += f", {counts.rejected:,} rejected, {counts.unfinished:,} unfinished,"
     throughput = (
-        f"{_figure(result.throughput.requests_per_s)} req/s, "
-        f"{_figure(result.throughput.output_tokens_per_s)} output tokens/s"
+        f"{figure(result.throughput.requests_per_s)} req/s, "
+        f"{figure(result.throughput.output_tokens_per_s)} output tokens/s"
     )
     if result.slo.goodput_per_s is not None:
-        throughput += f", {_figure(result.slo.goodput_per_s)} req/s within the SLO"
+        throughput += f", {figure(result.slo.goodput_per_s)} req/s within the SLO"
     price = "unknown" if cost.usd_per_hour is None else f"${cost.usd_per_hour:,.2f} an hour"
     if cost.usd_per_million_output_tokens is not None:
         price += f", ${cost.usd_per_million_output_tokens:,.2f} per million output tokens"
-    power = f"{_figure(result.energy.mean_watts)} W in the GPUs"
+    power = f"{figure(result.energy.mean_watts)} W in the GPUs"
     if result.energy.joules_per_output_token is not None:
-        power += f", {_figure(result.energy.joules_per_output_token)} J per output token"
+        power += f", {figure(result.energy.joules_per_output_token)} J per output token"
     facts = {
         "Model": f"{run.model.name} ({run.model.weight_dtype})",
-        "Server": _server(run),
-        "Requests": f"{requests} in {_figure(result.duration_s)} s",
+        "Server": f"\n{'':12}".join(_server(pool, result) for pool in run.pools),
+        "Gateway": _gateway(result),
+        "Requests": f"{requests} in {figure(result.duration_s)} s",
+        "Streams": f"\n{'':12}".join(_losses(result)),
         "Tokens": f"{result.tokens.input:,} input, {result.tokens.output:,} output",
         "Throughput": throughput,
         "KV cache": (
@@ -123,18 +140,48 @@ def _facts(run: Run) -> Text:
         "Cost": price,
         "Power": power,
     }
-    lines = (Text.assemble((f"{label:<12}", "bold"), value) for label, value in facts.items())
+    lines = (
+        Text.assemble((f"{label:<12}", "bold"), value) for label, value in facts.items() if value
+    )
     return Text("\n").join(lines)
 
 
-def _server(run: Run) -> str:
-    layout, engine = run.layout, run.result.engine
+def _losses(result: Result) -> list[str]:
+    """Who bore them, where there were any."""
+    if len(result.streams) == 1 or result.requests.completed == result.requests.arrived:
+        return []
+    lines = []
+    for name, stream in result.streams.items():
+        counts = stream.requests
+        line = f"{name}: {counts.completed:,} of {counts.arrived:,} completed"
+        lost = stream.rejections | stream.failures
+        lines.append(f"{line} (lost to {by_reason(lost)})" if lost else line)
+    return lines
+
+
+def _gateway(result: Result) -> str:
+    """Empty where it has nothing to decide."""
+    gateway = result.gateway
+    if len(result.replicas) == 1 and gateway.admission == "always" and not gateway.flow_control:
+        return ""
+    parts = [f"{gateway.routing} routing", f"admission {gateway.admission}"]
+    parts += ["flow control"] * gateway.flow_control
+    parts += [f"{gateway.retries:,} retries"] * bool(gateway.retries)
+    return ", ".join(parts)
+
+
+def _server(pool: Pool, result: Result) -> str:
+    layout, engine, held = pool.server.layout, pool.server.settings, result.pools[pool.name]
     split = ""
     if layout.pp > 1 or layout.ep > 1:
         ways = {"tp": layout.tp, "pp": layout.pp, "ep": layout.ep}
         split = f" ({', '.join(f'{key} {n}' for key, n in ways.items() if n > 1)})"
     title = nearest_release(engine.version, engine.name).title
-    return f"{layout.gpus} x {run.gpu.name}{split}, {title} {engine.version}"
+    count = f"{held.peak_replicas} replicas of " * (held.peak_replicas > 1)
+    if held.mean_replicas != held.peak_replicas:
+        count = f"{figure(held.mean_replicas)} replicas (at most {held.peak_replicas}) of "
+    name = f"{pool.name}: " * (len(result.pools) > 1)
+    return f"{name}{count}{layout.gpus} x {held.device}{split}, {title} {engine.version}"
 
 
 def _trust(trust: Trust) -> Text:
@@ -155,28 +202,20 @@ def _latency_table(run: Run) -> Table:
     table.add_column("Completed requests, ms", overflow="fold")
     for statistic in statistics:
         table.add_column(statistic.replace("p", "P"), justify="right", no_wrap=True)
-    missed = {(target.metric, target.statistic) for target in run.verdict.targets if not target.met}
+    missed = {(t.stream, t.metric, t.statistic) for t in run.verdict.targets if not t.met}
 
     groups: list[tuple[str, Result | StreamResult]] = [("", result)]
     if len(result.streams) > 1:
-        for name, stream in result.streams.items():
-            verdict = {None: "", True: " (SLO met)", False: " (SLO missed)"}[stream.slo.met]
-            groups.append((name + verdict, stream))
+        groups += result.streams.items()
     for heading, group in groups:
         if heading:
-            table.add_row(Text(heading, "bold"))
+            verdict = {None: "", True: " (SLO met)", False: " (SLO missed)"}[group.slo.met]
+            table.add_row(Text(heading + verdict, "bold"))
         for metric in _METRICS:
             latency = getattr(group, f"{metric}_ms")
             cells = (
-                Text(_figure(getattr(latency, s)), "red" * (not heading and (metric, s) in missed))
+                Text(figure(getattr(latency, s)), "red" * ((heading, metric, s) in missed))
                 for s in statistics
             )
             table.add_row(("  " if heading else "") + metric.upper(), *cells)
     return table
-
-
-def _figure(value: float | None) -> str:
-    """Three digits, or all those before the point."""
-    if value is None:
-        return "-"
-    return f"{value:,.0f}" if value >= 99.95 or not value else f"{value:#.3g}"

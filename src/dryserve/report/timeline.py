@@ -5,28 +5,35 @@ from typing import TextIO
 
 import msgspec
 
+from dryserve.cluster.pool import Pool
+from dryserve.engine.tally import Step
 from dryserve.hardware.step import LIMIT_NAMES
 from dryserve.simulation import Run
 
-_TRACK = {"pid": 1, "tid": 1}
-
 
 def write_timeline(run: Run, file: TextIO) -> None:
+    """Each replica is a process."""
     file.write('{"displayTimeUnit":"ms","traceEvents":[')
-    for index, event in enumerate(_events(run)):
-        file.write(("," if index else "") + "\n" + msgspec.json.encode(_TRACK | event).decode())
+    pods = [(pool, pod) for pool in run.pools for pod in pool.pods]
+    separator = "\n"
+    for number, (pool, pod) in enumerate(pods, start=1):
+        title = run.model.name if len(pods) == 1 else pod.endpoint.name
+        for event in _events(title, pool, pod.tally.steps or []):
+            file.write(separator + msgspec.json.encode({"pid": number, "tid": 1} | event).decode())
+            separator = ",\n"
     file.write("\n]}\n")
 
 
-def _events(run: Run) -> Iterator[dict[str, object]]:
-    yield {"ph": "M", "name": "process_name", "args": {"name": run.model.name}}
+def _events(title: str, pool: Pool, steps: list[Step]) -> Iterator[dict[str, object]]:
+    yield {"ph": "M", "name": "process_name", "args": {"name": title}}
     # A pipeline has a step in flight for each stage, and slices on one track may not overlap.
-    tracks = run.layout.pp
+    layout, gpu = pool.server.layout, pool.server.gpu
+    tracks = layout.pp
     for track in range(1, tracks + 1):
-        name = f"{run.layout.gpus} x {run.gpu.name}" + (f", batch {track}" if tracks > 1 else "")
+        name = f"{layout.gpus} x {gpu.name}" + (f", batch {track}" if tracks > 1 else "")
         yield {"ph": "M", "name": "thread_name", "tid": track, "args": {"name": name}}
     shown: dict[str, int] = {}
-    for index, step in enumerate(run.steps):
+    for index, step in enumerate(steps):
         shape = step.shape
         decodes = shape.sequences - shape.prefills
         yield {

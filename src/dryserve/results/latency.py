@@ -4,9 +4,11 @@ import math
 from bisect import bisect_right
 from typing import Final
 
+from dryserve.results.schema import Latency, RequestCounts
 from dryserve.workload.request import NEVER, Request
 
 US_PER_MS: Final = 1000
+_PERCENTILES: Final = (50, 90, 95, 99)
 
 
 class Samples:
@@ -62,6 +64,8 @@ class Measures:
         self.requests = requests
         self.completed = 0
         self.rejected = 0
+        self.rejections: dict[str, int] = {}  # By reason.
+        self.failures: dict[str, int] = {}
         self.cut_short = 0
         self.input_tokens = 0
         self.output_tokens = 0
@@ -78,6 +82,8 @@ class Measures:
             if request.rejected:
                 self.rejected += 1
             if not request.completed:
+                reasons = self.rejections if request.rejected else self.failures
+                reasons[request.reason] = reasons.get(request.reason, 0) + 1
                 continue
             self.completed += 1
             self.input_tokens += int(request.input_tokens)
@@ -96,6 +102,16 @@ class Measures:
             "e2e": _listed(e2e),
         }
 
+    def counts(self) -> RequestCounts:
+        arrived, completed, rejected = len(self.requests), self.completed, self.rejected
+        return RequestCounts(arrived, completed, rejected, arrived - completed - rejected)
+
+    def latency(self, metric: str) -> Latency:
+        samples = self.latencies[metric]
+        if not samples.count:
+            return Latency()
+        return Latency(samples.mean_ms(), *[samples.percentile_ms(p) for p in _PERCENTILES])
+
     def count_within(self, ttft_ms: float, tpot_ms: float, e2e_ms: float) -> int:
         count = 0
         for request in self.requests:
@@ -107,3 +123,19 @@ class Measures:
             ):
                 count += 1
         return count
+
+
+def by_stream(requests: list[Request]) -> dict[str, list[Request]]:
+    groups: dict[str, list[Request]] = {}
+    for request in requests:
+        groups.setdefault(request.stream_name, []).append(request)
+    return groups
+
+
+def grouped(requests: list[Request], group_of_replica: list[int]) -> list[list[Request]]:
+    """By where each was sent last. Those that reached no replica are left out."""
+    groups: list[list[Request]] = [[] for _ in range(max(group_of_replica, default=-1) + 1)]
+    for request in requests:
+        if request.replica >= 0:
+            groups[group_of_replica[request.replica]].append(request)
+    return groups

@@ -5,8 +5,8 @@ from bisect import bisect_right
 from itertools import accumulate
 from typing import Final
 
-from dryserve.results.work_floor import WorkFloor
-from dryserve.workload.request import US_PER_S, Request
+from dryserve.results.work_floor import ClusterFloor
+from dryserve.workload.request import TIMEOUT, US_PER_S, Request
 
 _POINTS: Final = 100
 _MOST_STRETCHES: Final = 8
@@ -17,7 +17,7 @@ _FEWEST_ARRIVALS: Final = 10  # Fewer have no rate to speak of.
 class Pressure:
     """At exactly full load, chance alone moves a backlog by about the root of the arrivals."""
 
-    def __init__(self, requests: list[Request], floor: WorkFloor) -> None:
+    def __init__(self, requests: list[Request], floor: ClusterFloor) -> None:
         chance = math.sqrt(len(requests))
         waiting = backlog(requests)
         early = waiting[: _POINTS // 2]
@@ -25,9 +25,11 @@ class Pressure:
         growth = min(waiting[-_POINTS // 10 :]) - sum(early) / len(early)
 
         # A large batch can swallow a short run's backlog, so the work is weighed as well. An
-        # opening burst has no rate, and is left out.
+        # opening burst has no rate, and is left out. Time-outs hide a backlog too, so they count.
         start_us = requests[0].arrival_us
-        later = [r for r in requests if r.arrival_us > start_us and r.completed]
+        later = [
+            r for r in requests if r.arrival_us > start_us and (r.completed or r.reason == TIMEOUT)
+        ]
         sending_s = float(requests[-1].arrival_us - start_us) / US_PER_S
         too_much_work = len(later) >= _FEWEST_ARRIVALS and (
             floor.least_time_s(later) > sending_s * (1 + 1 / math.sqrt(len(later)))
@@ -47,7 +49,7 @@ class Pressure:
         self.fell_behind = rose and counts
 
 
-def peak_load(requests: list[Request], floor: WorkFloor) -> float:
+def peak_load(requests: list[Request], floor: ClusterFloor) -> float:
     """The least time that a stretch of arrivals needs, over how long it lasts, at its highest.
 
     It is 0 for a closed loop, whose clients wait for the server.

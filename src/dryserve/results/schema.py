@@ -76,6 +76,54 @@ class StreamResult(Struct, frozen=True, kw_only=True):
     e2e_ms: Latency
     throughput: Throughput
     slo: SloOutcome
+    rejections: dict[str, int] = {}
+    failures: dict[str, int] = {}
+
+
+class PoolResult(Struct, frozen=True, kw_only=True):
+    device: str
+    gpus_per_replica: int
+    mean_replicas: float
+    peak_replicas: int
+    replica_seconds: float
+    usd_per_hour: float | None
+    bottleneck: str
+    engine: EngineSettings
+    trust: Trust
+
+
+class ReplicaResult(Struct, frozen=True, kw_only=True):
+    pool: str
+    start_s: float
+    ready_s: float | None
+    end_s: float
+    requests: RequestCounts
+    tokens: TokenCounts
+    prefix_hit_rate: float
+    preemptions: int
+    busy: float
+    ttft_ms: Latency
+
+
+class Series(Struct, frozen=True, kw_only=True):
+    """Each point is a mean over `interval_s`, and the first starts at the first arrival."""
+
+    interval_s: float = 0.0
+    queued: list[float] = []
+    waiting: list[float] = []
+    running: list[float] = []
+    kv_usage: list[float] = []
+    replicas: list[float] = []
+    ready_replicas: list[float] = []
+
+
+class GatewayResult(Struct, frozen=True, kw_only=True):
+    routing: str = "llm-d"
+    scorers: dict[str, float] = {}
+    admission: str = "always"
+    flow_control: bool = False
+    retries: int = 0
+    imbalance: float = 1.0
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -101,6 +149,12 @@ class Result(Struct, frozen=True, kw_only=True):
     engine: EngineSettings
     assumptions: list[str]
     trust: Trust = Trust("extrapolated", "This result was not compared with measured runs.")
+    rejections: dict[str, int] = {}
+    failures: dict[str, int] = {}
+    gateway: GatewayResult = GatewayResult()
+    pools: dict[str, PoolResult] = {}
+    replicas: dict[str, ReplicaResult] = {}
+    series: Series = Series()
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

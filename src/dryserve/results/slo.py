@@ -15,20 +15,20 @@ class Target(Struct, frozen=True):
     statistic: str  # mean, p50, p90, p95 or p99.
     limit_ms: float
     reached_ms: float  # Infinite where it falls on a request that was not served.
+    stream: str = ""  # If the target is that stream's own.
 
     @property
     def met(self) -> bool:
         return self.reached_ms <= self.limit_ms
 
 
-def check_targets(slo: Slo, measures: Measures) -> list[Target]:
+def check_targets(slo: Slo, measures: Measures, stream: str = "") -> list[Target]:
     targets = []
     for key, limit_ms in asdict(slo).items():
         if limit_ms is not None:
             metric, statistic, _ = key.split("_")
-            targets.append(
-                Target(metric, statistic, limit_ms, _reached(measures, metric, statistic))
-            )
+            reached_ms = _reached(measures, metric, statistic)
+            targets.append(Target(metric, statistic, limit_ms, reached_ms, stream))
     return targets
 
 
@@ -41,6 +41,14 @@ def outcome(targets: list[Target], measures: Measures, duration_s: float) -> Slo
 
     good = measures.count_within(strictest("ttft"), strictest("tpot"), strictest("e2e"))
     return SloOutcome(all(target.met for target in targets), good / duration_s)
+
+
+def together(outcomes: list[SloOutcome]) -> SloOutcome:
+    """Of groups that have no request in common."""
+    judged = [part for part in outcomes if part.met is not None]
+    if not judged:
+        return SloOutcome(None, None)
+    return SloOutcome(all(p.met for p in judged), sum(p.goodput_per_s or 0.0 for p in judged))
 
 
 def _reached(measures: Measures, metric: str, statistic: str) -> float:

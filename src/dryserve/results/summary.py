@@ -1,83 +1,58 @@
 """Puts a finished run's figures together as a `Result`."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from dryserve.engine.host import Host
-from dryserve.engine.server import Server
-from dryserve.engine.tally import Tally
-from dryserve.hardware.gpu.step_time import StepTimer
-from dryserve.results.bottleneck import bottleneck
-from dryserve.results.latency import Measures, Samples
+from dryserve.cluster.cluster import Cluster
+from dryserve.results.fleet_usage import FleetUsage
+from dryserve.results.latency import Measures
 from dryserve.results.pressure import Pressure, peak_load
 from dryserve.results.schema import (
     Cost,
     Energy,
+    GatewayResult,
     Kv,
-    Latency,
-    RequestCounts,
+    PoolResult,
     Result,
-    StreamResult,
-    Throughput,
+    Series,
     TokenCounts,
+    Trust,
 )
-from dryserve.results.slo import Target, check_targets, outcome
-from dryserve.results.trust import judge, load_of
+from dryserve.results.streams import Streams, judge_streams
 from dryserve.results.verdict import Verdict, is_too_short, run_warnings
-from dryserve.results.work_floor import WorkFloor
-from dryserve.scenario.schema import Slo
+from dryserve.results.work_floor import ClusterFloor
+from dryserve.scenario.gateway_setup import GatewaySetup
+from dryserve.scenario.schema import Scenario
 from dryserve.workload.request import US_PER_S, Request
 
-_PERCENTILES = (50, 90, 95, 99)
 
+class Setup(Struct, frozen=True):
+    """What does not follow from the run's figures."""
 
-class Setup(Struct, frozen=True, kw_only=True):
-    """What was known before the run."""
-
-    server: Server
-    timer: StepTimer
-    host: Host
-    slo: Slo
-    usd_per_hour: float | None
+    scenario: Scenario
+    gateway: GatewaySetup
     warnings: list[str]
     assumptions: list[str]
 
 
-def summarise(requests: list[Request], tally: Tally, setup: Setup) -> tuple[Result, Verdict]:
-    engine = setup.server.settings
-    gaps = {name: stream.counts() for name, stream in tally.gaps.items()}
+def summarise(requests: list[Request], cluster: Cluster, setup: Setup) -> tuple[Result, Verdict]:
+    gaps = {name: stream.counts() for name, stream in cluster.fleet.gaps.items()}
     measures = Measures(requests, list(gaps.values()))
-    duration_us = measures.end_us - int(requests[0].arrival_us)
-    duration_s = duration_us / US_PER_S
-    targets = check_targets(setup.slo, measures)
-    whole = _stream_result(measures, targets, duration_s)
-    floor = WorkFloor(engine, setup.timer, setup.host)
-    pressure = Pressure(requests, floor)
+    duration_s = (measures.end_us - int(requests[0].arrival_us)) / US_PER_S
+    streams = judge_streams(measures, gaps, setup.scenario, duration_s)
+    usage = FleetUsage(cluster.fleet, measures)
+    verdict = _verdict(measures, streams, usage.floor)
+    pools, replicas = usage.pool_results(verdict.troubles), usage.replica_results()
+    engines = [pool.engine for pool in pools.values()]
+    whole, gateway, joules = streams.whole, setup.gateway, usage.joules()
 
-    by_name: dict[str, list[Request]] = {}
-    for request in requests:
-        by_name.setdefault(request.stream_name, []).append(request)
-    streams = dict.fromkeys(sorted(by_name), whole)
-    overloading_stream = None
-    for name in streams if len(streams) > 1 else ():
-        own = Measures(by_name[name], [gaps.get(name, {})])
-        streams[name] = _stream_result(own, check_targets(setup.slo, own), duration_s)
-        # A stream that goes on for longer must not hide another's overload.
-        own_pressure = Pressure(by_name[name], floor)
-        if own_pressure.overloaded and not pressure.overloaded:
-            pressure, overloading_stream = own_pressure, name
-
-    verdict = Verdict(
-        targets=targets,
-        pressure=pressure,
-        overloading_stream=overloading_stream,
-        peak_load=peak_load(requests, floor),
-        too_short=is_too_short(measures, pressure),
-        streams_that_miss=[name for name, s in streams.items() if whole.slo.met and not s.slo.met],
-    )
-    usd_per_million = None
-    if setup.usd_per_hour is not None and measures.output_tokens:
-        usd_per_million = setup.usd_per_hour * duration_s / 3600 / measures.output_tokens * 1e6
-    joules = tally.joules_above_idle + setup.timer.idle_watts * duration_s
+    warnings = setup.warnings + run_warnings(verdict, measures, engines)
+    by_priority = gateway.weighs_priority or any(e.scheduling_policy == "priority" for e in engines)
+    if measures.has_priorities and not by_priority:
+        warnings.append(
+            "Requests differ in priority, which vLLM ignores unless "
+            "deployment.engine.scheduling_policy is priority."
+        )
     result = Result(
         requests=whole.requests,
         tokens=TokenCounts(measures.input_tokens, measures.output_tokens),
@@ -88,40 +63,78 @@ def summarise(requests: list[Request], tally: Tally, setup: Setup) -> tuple[Resu
         e2e_ms=whole.e2e_ms,
         throughput=whole.throughput,
         kv=Kv(
-            capacity_tokens=engine.capacity_tokens,
+            capacity_tokens=engines[0].capacity_tokens,
             prefix_hit_rate=measures.cached_tokens / max(1, measures.input_tokens),
             preemptions=measures.preemptions,
         ),
-        cost=Cost(setup.usd_per_hour, usd_per_million),
+        cost=_cost(pools, duration_s, measures.output_tokens),
         energy=Energy(
             joules / duration_s, joules / measures.output_tokens if measures.output_tokens else None
         ),
         slo=whole.slo,
-        overloaded=pressure.overloaded,
-        bottleneck=bottleneck(tally, duration_us, verdict.troubles),
-        warnings=setup.warnings + run_warnings(verdict, measures, engine),
-        streams=streams,
-        engine=engine,
+        overloaded=verdict.pressure.overloaded,
+        bottleneck=pools[usage.busiest_pool().name].bottleneck,
+        warnings=warnings,
+        streams=streams.each,
+        engine=engines[0],
         assumptions=setup.assumptions,
-        trust=judge(setup.server, load_of(measures, duration_s)),
+        trust=_trust(pools, {r.pool for r in replicas.values() if r.requests.completed}),
+        rejections=whole.rejections,
+        failures=whole.failures,
+        gateway=GatewayResult(
+            routing=gateway.routing.name,
+            scorers=gateway.weights,
+            admission=gateway.admission.name,
+            flow_control=gateway.flow_control is not None,
+            retries=cluster.gateway.retries,
+            imbalance=usage.imbalance(replicas),
+        ),
+        pools=pools,
+        replicas=replicas,
+        series=Series(
+            interval_s=cluster.sampler.interval_us / US_PER_S, **cluster.sampler.columns()
+        ),
     )
     return result, verdict
 
 
-def _stream_result(measures: Measures, targets: list[Target], duration_s: float) -> StreamResult:
-    arrived, completed, rejected = len(measures.requests), measures.completed, measures.rejected
-    return StreamResult(
-        requests=RequestCounts(arrived, completed, rejected, arrived - completed - rejected),
-        ttft_ms=_latency(measures.latencies["ttft"]),
-        tpot_ms=_latency(measures.latencies["tpot"]),
-        itl_ms=_latency(measures.latencies["itl"]),
-        e2e_ms=_latency(measures.latencies["e2e"]),
-        throughput=Throughput(completed / duration_s, measures.output_tokens / duration_s),
-        slo=outcome(targets, measures, duration_s),
+def _verdict(measures: Measures, streams: Streams, floor: ClusterFloor) -> Verdict:
+    pressure, overloading_stream = Pressure(measures.requests, floor), None
+    for name, requests in streams.requests.items() if len(streams.each) > 1 else ():
+        # A stream that goes on for longer must not hide another's overload.
+        own = Pressure(requests, floor)
+        if own.overloaded and not pressure.overloaded:
+            pressure, overloading_stream = own, name
+    missing = [name for name, stream in streams.each.items() if stream.slo.met is False]
+    return Verdict(
+        targets=streams.targets,
+        pressure=pressure,
+        overloading_stream=overloading_stream,
+        peak_load=peak_load(measures.requests, floor),
+        too_short=is_too_short(measures, pressure),
+        streams_that_miss=missing if streams.whole.slo.met else [],
     )
 
 
-def _latency(samples: Samples) -> Latency:
-    if not samples.count:
-        return Latency()
-    return Latency(samples.mean_ms(), *(samples.percentile_ms(p) for p in _PERCENTILES))
+def _cost(pools: dict[str, PoolResult], duration_s: float, output_tokens: int) -> Cost:
+    prices = [pool.usd_per_hour for pool in pools.values()]
+    if None in prices:
+        return Cost(None, None)
+    usd_per_hour = sum(price or 0.0 for price in prices)
+    if not output_tokens:
+        return Cost(usd_per_hour, None)
+    return Cost(usd_per_hour, usd_per_hour * duration_s / 3600 / output_tokens * 1e6)
+
+
+def _trust(pools: dict[str, PoolResult], that_served: set[str]) -> Trust:
+    """That of the least trusted pool."""
+    trusts = {name: pool.trust for name, pool in pools.items() if name in that_served}
+    if len(pools) == 1 or not trusts:
+        return next(iter(pools.values())).trust
+
+    def doubt(name: str) -> float:
+        errors = trusts[name].errors
+        return errors["e2e"].median_pct if errors else float("inf")
+
+    name = max(trusts, key=doubt)
+    return replace(trusts[name], reason=f"Pool {name}: {trusts[name].reason}")

@@ -63,9 +63,10 @@ def likeness_of(server: Server, input_tokens: float) -> Likeness:
     return Likeness(server.settings.name, server.gpu.name, kind, weights, is_long)
 
 
-def load_of(measures: Measures, duration_s: float) -> Load:
+def load_of(measures: Measures, replica_s: float) -> Load:
+    """Of the mean replica."""
     count = max(1, measures.completed)
-    in_flight = measures.latencies["e2e"].total_us / US_PER_S / duration_s  # Little's law.
+    in_flight = measures.latencies["e2e"].total_us / US_PER_S / replica_s  # Little's law.
     return Load(measures.input_tokens / count, measures.output_tokens / count, in_flight)
 
 

@@ -6,6 +6,7 @@ from dryserve.engine.settings import EngineSettings
 from dryserve.results.latency import Measures
 from dryserve.results.pressure import Pressure
 from dryserve.results.slo import Target
+from dryserve.workload.request import TOO_LONG
 
 _NEAR_SATURATION = 0.8  # Past it, steps that are a quarter slower could not keep up.
 _SHORT_RUN = 1 / 4  # Mean E2E over the sending window.
@@ -37,9 +38,10 @@ def is_too_short(measures: Measures, pressure: Pressure) -> bool:
     return bool(e2e.count) and 0 < pressure.sending_s * _SHORT_RUN < e2e.mean_ms() / 1000
 
 
-def run_warnings(verdict: Verdict, measures: Measures, engine: EngineSettings) -> list[str]:
+def run_warnings(verdict: Verdict, measures: Measures, engines: list[EngineSettings]) -> list[str]:
     """One line for each kind of trouble, however often it happened."""
-    arrived, limit = len(measures.requests), f"max_model_len ({engine.max_model_len:,})"
+    lengths = " or ".join(dict.fromkeys(f"{engine.max_model_len:,}" for engine in engines))
+    arrived, limit = len(measures.requests), f"max_model_len ({lengths})"
     pressure = verdict.pressure
     warnings = []
     if pressure.overloaded:
@@ -67,11 +69,21 @@ def run_warnings(verdict: Verdict, measures: Measures, engine: EngineSettings) -
         warnings.append(
             f"All requests together meet the SLO, but not {', '.join(verdict.streams_that_miss)}."
         )
-    if measures.rejected:
+    at_gateway = dict(measures.rejections)
+    if too_long := at_gateway.pop(TOO_LONG, 0):
         warnings.append(
-            f"{measures.rejected:,} of {arrived:,} requests were rejected: their prompts leave no "
-            f"room for output within {limit}. Latencies cover only the completed ones."
+            f"{too_long:,} of {arrived:,} requests were rejected: their prompts leave no room for "
+            f"output within {limit}. Latencies cover only the completed ones."
         )
+    for what, reasons in (
+        ("were rejected at the gateway", at_gateway),
+        ("did not finish", measures.failures),
+    ):
+        if reasons:
+            warnings.append(
+                f"{sum(reasons.values()):,} of {arrived:,} requests {what} ({by_reason(reasons)}). "
+                "Latencies cover only the completed ones."
+            )
     if measures.cut_short:
         warnings.append(
             f"{measures.cut_short:,} of {arrived:,} requests reached {limit} and were cut short."
@@ -80,9 +92,10 @@ def run_warnings(verdict: Verdict, measures: Measures, engine: EngineSettings) -
         warnings.append(
             f"The KV cache ran out: {measures.preemptions:,} preemptions made requests recompute."
         )
-    if measures.has_priorities and engine.scheduling_policy != "priority":
-        warnings.append(
-            "Requests differ in priority, which vLLM ignores unless "
-            "deployment.engine.scheduling_policy is priority."
-        )
     return warnings
+
+
+def by_reason(counts: dict[str, int]) -> str:
+    if len(counts) == 1:
+        return next(iter(counts))
+    return ", ".join(f"{count:,} {reason}" for reason, count in sorted(counts.items()))

@@ -7,6 +7,7 @@ from dryserve.engine.releases import nearest_release
 from dryserve.engine.settings import EngineSettings
 from dryserve.hardware.gpu.step_time import StepTimer
 from dryserve.hardware.step import BatchShape
+from dryserve.results.latency import grouped
 from dryserve.workload.request import US_PER_S, Request
 
 
@@ -23,7 +24,9 @@ class WorkFloor:
         tokens = turns = decode_context = local_context = pairs = local_pairs = own_kv = 0.0
         for request in requests:
             prompt, cached = float(request.input_tokens), float(request.cached_tokens)
-            decodes = float(request.served_tokens - 1)
+            decodes = float(
+                (request.output_tokens if request.failed else request.served_tokens) - 1
+            )
             tokens += prompt - cached + decodes
             turns += 1 + decodes
             decode_context += decodes * (prompt + decodes / 2)
@@ -72,3 +75,27 @@ class WorkFloor:
             token_us += stay_us * (float(request.input_tokens - request.cached_tokens) + output)
         blocks = engine.blocks_held(int(token_us / max(1.0, slot_us)))
         return slot_us / US_PER_S / min(engine.max_num_seqs, engine.usable_blocks / max(1, blocks))
+
+
+class ClusterFloor:
+    """That of the pool with the most to do, were its largest number of replicas evenly loaded."""
+
+    def __init__(self, pools: list[tuple[WorkFloor, int]], pool_of_replica: list[int]) -> None:
+        self.pools = pools
+        self.pool_of_replica = pool_of_replica
+
+    def least_times_s(self, requests: list[Request]) -> list[float]:
+        """Of each pool."""
+        times_s = [0.0] * len(self.pools)
+        for index, own in enumerate(grouped(requests, self.pool_of_replica)):
+            if own:
+                floor, replicas = self.pools[index]
+                times_s[index] = floor.least_time_s(own) / replicas
+        return times_s
+
+    def least_time_s(self, requests: list[Request]) -> float:
+        return max(self.least_times_s(requests))
+
+    def least_stay_s(self, requests: list[Request]) -> float:
+        groups = zip(self.pools, grouped(requests, self.pool_of_replica), strict=False)
+        return max([floor.least_stay_s(own) / replicas for (floor, replicas), own in groups if own])

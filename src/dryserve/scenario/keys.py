@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
+import msgspec
 from msgspec import inspect
 
 from dryserve.errors import InputError, did_you_mean, quoted
@@ -24,13 +25,15 @@ def checked_keys(data: object, place: str = "") -> object:
     """A copy without the keys that are set to null. Refuses a key that the schema lacks."""
     schema_key = _schema_key(place)
     kinds = list(_leaves(_types()[schema_key]))
+    if any(isinstance(kind, inspect.AnyType | inspect.DictType) for kind in kinds):
+        return data  # A policy, whose keys depend on its name.
     if isinstance(data, list):
         return [checked_keys(item, f"{place}.{index}") for index, item in enumerate(data)]
     if isinstance(data, dict) and any(isinstance(kind, inspect.StructType) for kind in kinds):
         keys = {name: f"{place}.{name}".removeprefix(".") for name in data}
         for name, key in keys.items():
-            if not name.isidentifier() or _schema_key(key) not in _types():
-                raise InputError(f"{key} is not a key.{_hint(name, schema_key)}")
+            if not str(name).isidentifier() or _schema_key(key) not in _types():
+                raise InputError(f"{key} is not a key.{_hint(str(name), schema_key)}")
         return {name: checked_keys(v, keys[name]) for name, v in data.items() if v is not None}
     is_whole = any(isinstance(kind, inspect.IntType) for kind in kinds)
     if is_whole and isinstance(data, str) and _MAYBE_THOUSANDS.fullmatch(data):
@@ -44,7 +47,7 @@ def explain(error: str, data: Any) -> str:
     parts = re.findall(r"\w+", location)
     if "missing required field" in problem:
         key = ".".join([*parts, problem.partition("`")[2].removesuffix("`")])
-        return f"{key} is missing.{_HOW_TO_GIVE.get(key, '')}"
+        return f"{key} is missing.{_HOW_TO_GIVE.get(_schema_key(key), '')}"
 
     for part in parts:
         data = data[int(part) if part.isdigit() else part]
@@ -52,12 +55,22 @@ def explain(error: str, data: Any) -> str:
     expected = _types()[_schema_key(place)]
     if parts[-1].isdigit():
         expected = next(kind for kind in _leaves(expected) if isinstance(kind, inspect.StructType))
-    message = (
-        f"{place} is {'empty' if data == '' else quoted(data)}; it must be {_describe(expected)}."
-    )
+    message = _must_be(place, data, expected)
     if parts[-1] == "rate" and data in ("inf", float("inf")):
         message += " To send all at once, set concurrency to the number of requests."
     return message
+
+
+def checked_value(value: object, annotation: Any, place: str) -> Any:
+    """For a value outside the schema proper: a policy's setting, or one of llm-d's."""
+    try:
+        return msgspec.convert(value, annotation, strict=False)
+    except msgspec.ValidationError:
+        raise InputError(_must_be(place, value, inspect.type_info(annotation))) from None
+
+
+def _must_be(place: str, value: object, kind: inspect.Type) -> str:
+    return f"{place} is {'empty' if value == '' else quoted(value)}; it must be {_describe(kind)}."
 
 
 def _hint(name: str, section: str) -> str:
@@ -66,7 +79,8 @@ def _hint(name: str, section: str) -> str:
     name = name.lower().replace("-", "_")
     name = _VLLM_NAMES.get(name, name)
     if elsewhere := [key for key in _types() if f".{key}".endswith(f".{name}")]:
-        return f" Did you mean {elsewhere[0]}?"
+        nearest = max(elsewhere, key=lambda key: (key.startswith(section), -key.count(".")))
+        return f" Did you mean {nearest}?"
     siblings = [k.rpartition(".")[2] for k in _types() if k and k.rpartition(".")[0] == section]
     return did_you_mean(name, siblings) or f" The keys there are {', '.join(siblings)}."
 
@@ -113,8 +127,12 @@ def _describe(kind: inspect.Type) -> str:
             return " or ".join(map(str, values))
         case inspect.BoolType():
             return "true or false"
+        case inspect.ListType(item_type=inspect.StructType(), min_length=fewest):
+            return "a list of one or more sections" if fewest else "a list of sections"
         case inspect.ListType():
-            return "a list of one or more sections"
+            return "a list"
+        case inspect.DictType():
+            return "a section of names and values"
         case inspect.StructType(fields=fields):
             return f"a section with keys such as {', '.join(f.name for f in fields[:4])}"
         case _:

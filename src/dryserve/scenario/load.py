@@ -8,11 +8,13 @@ import msgspec
 
 from dryserve.errors import InputError, quoted
 from dryserve.scenario.keys import checked_keys, explain
+from dryserve.scenario.plug_ins import module_file
 from dryserve.scenario.rules import check
 from dryserve.scenario.schema import Scenario, ScenarioSource
 from dryserve.textfile import read_text
 
-_MAX_DEPTH = 8  # The schema has five levels; YAML aliases can make endless ones.
+_MAX_DEPTH = 12  # The schema has seven levels; YAML aliases can make endless ones.
+_POLICY_KEYS = ("routing", "picker", "prefix_index", "admission", "saturation", "ordering")
 
 
 def load(source: ScenarioSource, overrides: Iterable[tuple[str, object]] = ()) -> Scenario:
@@ -59,7 +61,22 @@ def _read_file(path: Path) -> object:
     for stream in workload if isinstance(workload, list) else [workload]:
         if isinstance(stream, dict) and isinstance(stream.get("trace"), str) and stream["trace"]:
             stream["trace"] = str(_beside(path.parent, stream["trace"]))
+    if isinstance(gateway := data.get("gateway"), dict):
+        if isinstance(gateway.get("epp_config"), str) and gateway["epp_config"]:
+            gateway["epp_config"] = str(_beside(path.parent, gateway["epp_config"]))
+        data["gateway"] = _with_modules_in(path.parent, gateway)
     return data
+
+
+def _with_modules_in(folder: Path, value: object) -> object:
+    """Each `module:Name` whose module lies in the folder gets the folder in front."""
+    if isinstance(value, dict):
+        return {_with_modules_in(folder, k): _with_modules_in(folder, v) for k, v in value.items()}
+    if isinstance(value, list):
+        return [_with_modules_in(folder, item) for item in value]
+    if isinstance(value, str) and ":" in value and module_file(str(_beside(folder, value))):
+        return str(_beside(folder, value).absolute())
+    return value
 
 
 def local_config(model: str, folder: Path) -> Path | None:
@@ -82,10 +99,12 @@ def _plain(value: object, depth: int = 0) -> object:
     """A copy made of dicts, lists and scalars."""
     if depth > _MAX_DEPTH:
         raise InputError("The scenario is nested too deeply, or contains itself.")
+    if callable(value):  # A policy.
+        return value
     if isinstance(value, msgspec.Struct):
         value = msgspec.structs.asdict(value)
     if isinstance(value, Mapping):
-        return {str(key): _plain(v, depth + 1) for key, v in value.items()}
+        return {k if callable(k) else str(k): _plain(v, depth + 1) for k, v in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item, depth + 1) for item in value]
     if isinstance(value, os.PathLike):
@@ -112,6 +131,10 @@ def _override(data: object, key: str, value: object) -> None:
             if depth == len(parts):
                 node[part] = value
             elif node.get(part) is None:
+                node[part] = {}
+            elif part in _POLICY_KEYS and not isinstance(node[part], dict):
+                node[part] = {"name": node[part]}
+            elif part == "flow_control" and node[part] is True:
                 node[part] = {}
             node = node[part]
         else:

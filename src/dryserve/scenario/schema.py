@@ -1,7 +1,7 @@
 """Every key of a scenario. `None` means unset: the default then depends on other keys."""
 
 import os
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -10,15 +10,23 @@ MAX_TOKENS = 2**24
 MAX_REQUESTS = 100_000_000
 MAX_SECONDS = 1_000_000_000
 MAX_PRIORITY = 2**31
+MAX_REPLICAS = 10_000
+MAX_TURNS = 10_000
 
 Tokens = Annotated[int, Meta(ge=1, le=MAX_TOKENS)]
 Count = Annotated[int, Meta(ge=1, le=MAX_REQUESTS)]
 Positive = Annotated[float, Meta(gt=0, le=MAX_SECONDS)]
 NotNegative = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
 Duration = Annotated[float, Meta(ge=0.001, le=MAX_SECONDS)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Priority = Annotated[int, Meta(ge=-MAX_PRIORITY, le=MAX_PRIORITY)]
+Replicas = Annotated[int, Meta(ge=0, le=MAX_REPLICAS)]
+Bytes = Annotated[int, Meta(ge=1, le=2**50)]
+Policy = Any  # A name, a section of `name` and settings, or a callable: see policies.py.
 Text = Annotated[str, Meta(pattern=r"\A[^\x00]+\Z")]
 TimeUnit = Literal["s", "ms", "us", "ns"]
 WeightDtype = Literal["bf16", "fp16", "fp8", "int8", "int4", "mxfp4", "nvfp4"]
+Preset = Literal["chat", "code", "rag", "reasoning", "summarising"]
 EngineName = Literal["vllm", "sglang", "trtllm"]
 
 
@@ -45,58 +53,31 @@ class Stage(Section, frozen=True, kw_only=True):
     duration_s: Duration
 
 
-class Workload(Section, frozen=True, kw_only=True):
-    """One stream of requests."""
+class Seconds(Section, frozen=True, kw_only=True):
+    """Drawn as `Lengths` are."""
 
-    name: Text | None = None
-    rate: Positive | None = None
-    concurrency: Count | None = None
-    stages: Annotated[list[Stage], Meta(min_length=1)] | None = None
-    trace: Text | None = None
-    burstiness: Annotated[float, Meta(ge=0.001)] | None = None
-    requests: Count | None = None
-    duration_s: Duration | None = None
-    start_s: NotNegative | None = None
-    rate_scale: Positive | None = None
-    trace_time_unit: TimeUnit | None = None
-    input_tokens: Tokens | Lengths | None = None
-    output_tokens: Tokens | Lengths | None = None
-    prefix: Prefix | None = None
-    distinct_prompts: Count | None = None
-    priority: Annotated[int, Meta(ge=-MAX_PRIORITY, le=MAX_PRIORITY)] | None = None
+    min: NotNegative | None = None
+    max: NotNegative | None = None
+    mean: Duration | None = None
+    sd: NotNegative | None = None
 
 
-class Engine(Section, frozen=True, kw_only=True):
-    """vLLM's flags, whatever the engine. Unset ones take the defaults of the release."""
-
-    name: EngineName = "vllm"
-    version: Text | None = None
-    max_num_seqs: Tokens | None = None
-    max_num_batched_tokens: Tokens | None = None
-    max_model_len: Annotated[int, Meta(ge=2, le=MAX_TOKENS)] | None = None
-    block_size: Tokens | None = None
-    gpu_memory_utilization: Annotated[float, Meta(gt=0, le=1)] | None = None
-    kv_cache_memory_bytes: Annotated[int, Meta(ge=1, le=2**50)] | None = None
-    num_gpu_blocks_override: Annotated[int, Meta(ge=2, le=2**32)] | None = None
-    kv_cache_dtype: Literal["auto", "fp8", "fp8_e4m3", "fp8_e5m2"] = "auto"
-    enable_prefix_caching: bool | None = None
-    enable_chunked_prefill: bool = True
-    long_prefill_token_threshold: Annotated[int, Meta(ge=0, le=MAX_TOKENS)] = 0
-    async_scheduling: bool | None = None
-    scheduling_policy: Literal["fcfs", "priority"] = "fcfs"
-    scheduler_reserve_full_isl: bool | None = None
-    watermark: Annotated[float, Meta(ge=0, lt=1)] | None = None
-    performance_mode: Literal["balanced", "throughput"] | None = None
+class Session(Section, frozen=True, kw_only=True):
+    turns: Annotated[int, Meta(ge=1, le=MAX_TURNS)] | Lengths
+    think_s: NotNegative | Seconds = 0.0
+    added_tokens: Tokens | Lengths | None = None
 
 
-class Deployment(Section, frozen=True, kw_only=True):
-    device: Text
-    tp: Count = 1
-    pp: Count = 1
-    ep: Count = 1
-    weight_dtype: WeightDtype | None = None
-    usd_per_hour: NotNegative | None = None
-    engine: Engine = Engine()
+class Cycle(Section, frozen=True, kw_only=True):
+    swing: Share
+    period_s: Annotated[float, Meta(ge=1, le=MAX_SECONDS)] = 86_400.0
+    peak_s: NotNegative | None = None
+
+
+class Spike(Section, frozen=True, kw_only=True):
+    start_s: NotNegative
+    duration_s: Duration
+    factor: Annotated[float, Meta(ge=0, le=1_000_000)]
 
 
 class Slo(Section, frozen=True, kw_only=True):
@@ -121,15 +102,158 @@ class Slo(Section, frozen=True, kw_only=True):
     e2e_p95_ms: Positive | None = None
     e2e_p99_ms: Positive | None = None
 
+    def strictest_ttft(self) -> tuple[float, float] | None:
+        """The lowest limit on TTFT in ms, and the share of requests that may be over it."""
+        shares = {"mean": 0.5, "p50": 0.5, "p90": 0.1, "p95": 0.05, "p99": 0.01}
+        limits = ((getattr(self, f"ttft_{name}_ms"), share) for name, share in shares.items())
+        return min((limit for limit in limits if limit[0] is not None), default=None)
+
+
+class Workload(Section, frozen=True, kw_only=True):
+    """One stream of requests."""
+
+    name: Text | None = None
+    rate: Positive | None = None
+    concurrency: Count | None = None
+    stages: Annotated[list[Stage], Meta(min_length=1)] | None = None
+    trace: Text | None = None
+    burstiness: Annotated[float, Meta(ge=0.001)] | None = None
+    requests: Count | None = None
+    duration_s: Duration | None = None
+    start_s: NotNegative | None = None
+    rate_scale: Positive | None = None
+    trace_time_unit: TimeUnit | None = None
+    input_tokens: Tokens | Lengths | None = None
+    output_tokens: Tokens | Lengths | None = None
+    prefix: Prefix | None = None
+    distinct_prompts: Count | None = None
+    priority: Priority | None = None
+    preset: Preset | None = None
+    session: Session | None = None
+    cycle: Cycle | None = None
+    spikes: list[Spike] | None = None
+    timeout_s: Duration | None = None
+    pool: Text | None = None
+    slo: Slo | None = None
+
+
+class Engine(Section, frozen=True, kw_only=True):
+    """vLLM's flags, whatever the engine. Unset ones take the defaults of the release."""
+
+    name: EngineName = "vllm"
+    version: Text | None = None
+    max_num_seqs: Tokens | None = None
+    max_num_batched_tokens: Tokens | None = None
+    max_model_len: Annotated[int, Meta(ge=2, le=MAX_TOKENS)] | None = None
+    block_size: Tokens | None = None
+    gpu_memory_utilization: Annotated[float, Meta(gt=0, le=1)] | None = None
+    kv_cache_memory_bytes: Bytes | None = None
+    num_gpu_blocks_override: Annotated[int, Meta(ge=2, le=2**32)] | None = None
+    kv_cache_dtype: Literal["auto", "fp8", "fp8_e4m3", "fp8_e5m2"] = "auto"
+    enable_prefix_caching: bool | None = None
+    enable_chunked_prefill: bool = True
+    long_prefill_token_threshold: Annotated[int, Meta(ge=0, le=MAX_TOKENS)] = 0
+    async_scheduling: bool | None = None
+    scheduling_policy: Literal["fcfs", "priority"] = "fcfs"
+    scheduler_reserve_full_isl: bool | None = None
+    watermark: Annotated[float, Meta(ge=0, lt=1)] | None = None
+    performance_mode: Literal["balanced", "throughput"] | None = None
+
+
+class Autoscaling(Section, frozen=True, kw_only=True):
+    """Kubernetes' HPA. `queue_length` and `kv_usage` are targets for the mean replica."""
+
+    max_replicas: Annotated[int, Meta(ge=1, le=MAX_REPLICAS)]
+    min_replicas: Replicas = 1
+    queue_length: Annotated[float, Meta(ge=0.001, le=MAX_REQUESTS)] | None = None
+    kv_usage: Annotated[float, Meta(ge=0.001, le=1)] | None = None
+    period_s: Annotated[float, Meta(ge=0.1, le=MAX_SECONDS)] = 15.0
+    scale_up_window_s: NotNegative = 0.0
+    scale_down_window_s: NotNegative = 300.0
+
+
+class ColdStart(Section, frozen=True, kw_only=True):
+    provision_s: NotNegative | None = None
+    weights_gb_per_s: Annotated[float, Meta(ge=0.001, le=1_000_000)] | None = None
+
+
+class Loss(Section, frozen=True, kw_only=True):
+    at_s: NotNegative
+    replica: Replicas | None = None
+    replaced: bool = True
+
+
+class Deployment(Section, frozen=True, kw_only=True):
+    """One pool of equal replicas."""
+
+    device: Text
+    tp: Count = 1
+    pp: Count = 1
+    ep: Count = 1
+    weight_dtype: WeightDtype | None = None
+    usd_per_hour: NotNegative | None = None
+    engine: Engine = Engine()
+    name: Text | None = None
+    replicas: Replicas | None = None
+    autoscaling: Autoscaling | None = None
+    cold_start: ColdStart = ColdStart()
+    losses: list[Loss] = []
+
+    @property
+    def first_replicas(self) -> int:
+        if self.replicas is not None:
+            return self.replicas
+        return max(1, self.autoscaling.min_replicas) if self.autoscaling else 1
+
+
+class Band(Section, frozen=True, kw_only=True):
+    """The queue of one priority. An unset key is that of the next more general band."""
+
+    priority: Priority | Literal["sheddable", "any"]
+    max_requests: Count | None = None
+    max_bytes: Bytes | None = None
+    fairness: Literal["global-strict", "round-robin"] | None = None
+    ordering: Policy = None
+
+
+class FlowControl(Section, frozen=True, kw_only=True):
+    """llm-d's queue at the gateway. A TTL of 0 is none."""
+
+    fairness: Literal["global-strict", "round-robin"] = "global-strict"
+    ordering: Policy = "fcfs"
+    max_requests: Count | None = None
+    max_bytes: Bytes | None = None
+    ttl_s: NotNegative = 60.0
+    no_replica_ttl_s: NotNegative | None = None
+    ceiling: Positive = 1.0
+    lowest_ceiling: NotNegative | None = None
+    holdback_by: Literal["rank", "value"] = "rank"
+    bands: list[Band] = []
+
+
+class Gateway(Section, frozen=True, kw_only=True):
+    routing: Policy = None
+    scorers: dict[Any, Any] | None = None  # A policy's name to its weight, or to its settings.
+    filters: list[Policy] | None = None
+    picker: Policy = None
+    prefix_index: Policy = None
+    admission: Policy = None
+    saturation: Policy = None
+    flow_control: bool | FlowControl | None = None
+    epp_config: Text | None = None
+    scrape_interval_ms: Annotated[float, Meta(ge=1, le=3_600_000)] = 50.0
+    retries: Annotated[int, Meta(ge=0, le=100)] = 0
+
 
 class Scenario(Section, frozen=True, kw_only=True):
     """A model, its traffic, where it runs and what it must hold. It is checked when it is run."""
 
     model: Text
     workload: Workload | Annotated[list[Workload], Meta(min_length=1)]
-    deployment: Deployment
+    deployment: Deployment | Annotated[list[Deployment], Meta(min_length=1)]
     slo: Slo = Slo()
     seed: int = 0
+    gateway: Gateway = Gateway()
 
     def streams(self) -> list[tuple[str, Workload]]:
         """Each stream, after the key that messages call it by."""
@@ -139,6 +263,19 @@ class Scenario(Section, frozen=True, kw_only=True):
 
     def default_name(self, index: int) -> str:
         return "default" if len(self.streams()) == 1 else f"stream-{index}"
+
+    def pools(self) -> list[tuple[str, Deployment]]:
+        """Each pool, after the key that messages call it by."""
+        if isinstance(self.deployment, list):
+            return [(f"deployment.{index}", pool) for index, pool in enumerate(self.deployment)]
+        return [("deployment", self.deployment)]
+
+    def pool_names(self) -> list[str]:
+        pools = self.pools()
+        return [
+            pool.name or ("default" if len(pools) == 1 else f"pool-{index}")
+            for index, (_, pool) in enumerate(pools)
+        ]
 
 
 ScenarioSource = Scenario | dict[str, object] | str | os.PathLike[str]

@@ -1,7 +1,7 @@
 """When an open loop sends its requests."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from random import Random
 
 from dryserve.errors import InputError
@@ -10,7 +10,7 @@ from dryserve.workload.request import US_PER_S
 
 
 def arrival_times_us(
-    stages: list[tuple[float, float]], burstiness: float, random: Random, place: str
+    stages: Iterable[tuple[float, float]], burstiness: float, random: Random, place: str
 ) -> Iterator[int]:
     """For stages of (requests a second, seconds), the last of which may be endless.
 

@@ -13,6 +13,16 @@ from dryserve.workload.request import Request, Segment
 # Those of `vllm bench serve`.
 DEFAULT_INPUT_TOKENS = 1024
 DEFAULT_OUTPUT_TOKENS = 128
+_DEFAULTS = (DEFAULT_INPUT_TOKENS, DEFAULT_OUTPUT_TOKENS)
+
+# Prompts, then answers. docs/traffic.md gives the sources.
+PRESETS = {
+    "chat": (Lengths(mean=1155, sd=1109), Lengths(mean=211, sd=163)),
+    "code": (Lengths(mean=2048, sd=1974), Lengths(mean=28, sd=60)),
+    "rag": (Lengths(mean=6000, sd=2000), Lengths(mean=300, sd=150)),
+    "reasoning": (Lengths(mean=500, sd=400), Lengths(mean=4000, sd=3000)),
+    "summarising": (Lengths(mean=2540, sd=973), Lengths(mean=313, sd=573)),
+}
 
 
 class LengthDraw:
@@ -53,12 +63,17 @@ class LengthDraw:
         return self.random.randint(self.lowest, self.highest)
 
 
+def lengths_of(stream: Workload) -> tuple[int | Lengths, int | Lengths]:
+    """Of prompts and of answers: the stream's own, or else its preset's."""
+    inputs, outputs = _DEFAULTS if stream.preset is None else PRESETS[stream.preset]
+    return stream.input_tokens or inputs, stream.output_tokens or outputs
+
+
 def synthetic_requests(stream: Workload, seed: str, place: str) -> Iterator[Request]:
     """Without end. Each concern has its own random numbers, so changing one leaves the others."""
     shared = stream.prefix.tokens if stream.prefix else 0
     groups = stream.prefix.groups if stream.prefix else 0
-    inputs = stream.input_tokens or DEFAULT_INPUT_TOKENS
-    outputs = stream.output_tokens or DEFAULT_OUTPUT_TOKENS
+    inputs, outputs = lengths_of(stream)
     input_draw = LengthDraw(inputs, shared, Random(f"{seed}/input"), place)
     output_draw = LengthDraw(outputs, 0, Random(f"{seed}/output"), place)
     group_random = Random(f"{seed}/prefix")

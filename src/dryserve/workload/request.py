@@ -11,10 +11,17 @@ NEVER: Final = 2**61
 # (id, tokens). Equal ids hold the same tokens, as far as the shorter one goes.
 Segment = tuple[int, int]
 
+TOO_LONG: Final = "too-long"  # The one reason for which an engine rejects a request.
+TIMEOUT: Final = "timeout"
+EXPIRED: Final = "queue-ttl"
+
 
 @mypyc_attr(acyclic=True)
 class Request:
-    """`segments` name its leading tokens. The rest are its own, and match no other request's."""
+    """`segments` name its leading tokens. The rest are its own, and match no other request's.
+
+    They run on into the answer where a later prompt quotes it.
+    """
 
     def __init__(
         self, input_tokens: i64, output_tokens: i64, segments: tuple[Segment, ...] = ()
@@ -27,17 +34,28 @@ class Request:
         self.stream_name = ""
         self.stream_index: i64 = 0
         self.id: i64 = -1  # Its place in the order of arrival, once it is sent.
+        self.session = ""
+        self.follows_up = False  # It was sent in reply to its session's last answer.
 
         self.rejected = False
+        self.failed = False  # It was let in, and then aborted.
+        self.reason = ""  # For either.
+        self.replica: i64 = -1  # The last that it was sent to.
         self.served_tokens: i64 = 0
         self.cached_tokens: i64 = 0
         self.preemptions: i64 = 0
         self.first_token_us: i64 = NEVER
         self.end_us: i64 = NEVER  # When the last token, or the refusal, reached the client.
 
+    def reject(self, reason: str, end_us: i64) -> None:
+        self.rejected, self.reason, self.end_us = True, reason, end_us
+
+    def fail(self, reason: str, end_us: i64) -> None:
+        self.failed, self.reason, self.end_us = True, reason, end_us
+
     @property
     def completed(self) -> bool:
-        return self.end_us != NEVER and not self.rejected
+        return self.end_us != NEVER and not self.rejected and not self.failed
 
     @property
     def ttft_us(self) -> i64:

@@ -10,7 +10,9 @@ from dryserve.errors import InputError
 from dryserve.scenario.schema import Scenario, Workload
 from dryserve.workload.arrivals import arrival_times_us
 from dryserve.workload.prompts import synthetic_requests
+from dryserve.workload.rates import stages_of
 from dryserve.workload.request import US_PER_S
+from dryserve.workload.sessions import Sessions
 from dryserve.workload.traffic import Stream
 
 DEFAULT_REQUESTS = 1000  # As in `vllm bench serve`.
@@ -60,6 +62,8 @@ def _open(workload: Workload, place: str, name: str, seed: str, progress: Progre
         stream = Stream(synthetic_requests(workload, seed, place), name)
         if not (limit or workload.duration_s or workload.stages):
             limit = DEFAULT_REQUESTS
+        if workload.session:
+            stream.sessions = Sessions(workload, workload.session, seed, place)
     else:
         from dryserve.workload.traces.trace import Trace  # Kept out of start-up.
 
@@ -76,22 +80,18 @@ def _open(workload: Workload, place: str, name: str, seed: str, progress: Progre
     if limit:
         stream.limit = limit
         counts.append(limit)
+    window_s = workload.duration_s or sum(stage.duration_s for stage in workload.stages or ())
+    if window_s and (workload.concurrency or workload.session):
+        stream.until_us = math.ceil(window_s * US_PER_S)
     if workload.concurrency:
         stream.clients = workload.concurrency
-        if workload.duration_s:
-            stream.until_us = math.ceil(workload.duration_s * US_PER_S)
-    elif stages := _stages(workload):
+    elif workload.rate or workload.stages:
         random = Random(f"{seed}/arrivals")
-        stream.times_us = arrival_times_us(stages, workload.burstiness or 1.0, random, place)
-        if workload.stages or workload.duration_s:
-            counts.append(math.ceil(sum(rate * seconds for rate, seconds in stages)))
+        burstiness = workload.burstiness or 1.0
+        stream.times_us = arrival_times_us(stages_of(workload), burstiness, random, place)
+        if window_s and not workload.session:
+            counts.append(math.ceil(sum(rate * seconds for rate, seconds in stages_of(workload))))
     return Source(place, workload, stream, min(filter(None, counts), default=None), warnings)
-
-
-def _stages(workload: Workload) -> list[tuple[float, float]]:
-    if workload.rate:
-        return [(workload.rate, workload.duration_s or math.inf)]
-    return [(stage.rate, stage.duration_s) for stage in workload.stages or []]
 
 
 def _check_trace_keys(workload: Workload, place: str, has_times: bool) -> None:

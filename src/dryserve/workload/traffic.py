@@ -2,10 +2,15 @@
 
 from collections.abc import Iterator
 from heapq import heappop, heappush
+from typing import Final
 
 from mypy_extensions import i64
 
-from dryserve.workload.request import NEVER, Request
+from dryserve.workload.request import NEVER, TOO_LONG, US_PER_S, Request
+from dryserve.workload.sessions import Sessions
+
+# Assumed. A client that sent again at once when turned away would do little else.
+_BACK_OFF_US: Final = US_PER_S
 
 
 class Stream:
@@ -18,7 +23,8 @@ class Stream:
         self.priority: int | None = None
         self.times_us: Iterator[int] | None = None
         self.clients: i64 = 0
-        self.until_us: i64 = NEVER  # When the clients stop.
+        self.sessions: Sessions | None = None
+        self.until_us: i64 = NEVER  # When the clients and the sessions stop.
         self.limit: i64 = NEVER
         self.sent: i64 = 0
         self.ran_dry = False
@@ -35,13 +41,32 @@ class Stream:
         if request is None:
             self.ran_dry = True
             return None
-        self.sent += 1
         if self.clients or self.times_us is not None:
             request.arrival_us = arrival_us
+        self._label(request)
+        if self.sessions is not None:
+            self.sessions.open(request)
+        return request
+
+    def request_after(self, answered: Request) -> Request | None:
+        """The next turn of its session, or else its client's next request."""
+        turn = None if self.sessions is None else self.sessions.next_turn(answered)
+        if turn is not None:
+            if self.sent == self.limit or turn.arrival_us >= self.until_us:
+                return None
+            self._label(turn)
+            return turn
+        if not self.clients:
+            return None
+        if answered.rejected and answered.reason != TOO_LONG:
+            return self.next_request(answered.end_us + _BACK_OFF_US)
+        return self.next_request(answered.end_us)
+
+    def _label(self, request: Request) -> None:
+        self.sent += 1
         request.stream_name = self.name or request.stream_name or self.default_name
         if self.priority is not None:
             request.priority = self.priority
-        return request
 
 
 class Traffic:
@@ -56,7 +81,7 @@ class Traffic:
         self._drawn: i64 = 0
         for index, stream in enumerate(streams):
             for _ in range(max(1, stream.clients)):
-                if not self._draw(index, 0):
+                if not self._line_up(index, stream.next_request(0)):
                     break
 
     def send(self) -> Request:
@@ -65,20 +90,20 @@ class Traffic:
         request.id = len(self.sent)
         self.sent.append(request)
         self.next_us = self._due[0][0] if self._due else NEVER
-        if not self.streams[request.stream_index].clients:
-            self._draw(request.stream_index, 0)
+        stream = self.streams[request.stream_index]
+        if not stream.clients and not request.follows_up:
+            self._line_up(request.stream_index, stream.next_request(0))
         return request
 
     def answer(self, request: Request) -> None:
-        """The request has ended, so its client, if it has one, sends the next."""
+        """The request has ended, so its client or session, if it has one, sends the next."""
         self.answered += 1
         if not self.keep_segments:
             request.segments = ()
-        if self.streams[request.stream_index].clients:
-            self._draw(request.stream_index, request.end_us)
+        index = request.stream_index
+        self._line_up(index, self.streams[index].request_after(request))
 
-    def _draw(self, index: i64, now_us: i64) -> bool:
-        request = self.streams[index].next_request(now_us)
+    def _line_up(self, index: i64, request: Request | None) -> bool:
         if request is None:
             return False
         request.stream_index = index

@@ -28,6 +28,7 @@ class Layout:
         self.id, self.priority, self.stream_name, self.segments, self.hash_ids = map(
             self._find, _OPTIONAL
         )
+        self.session = self._find("session_id")
         self.prefix_group = self._find("prefix_group")
         self.prefix_length = self._find("prefix_length")
         self.server_input = self._find("server_input_tokens")

@@ -37,6 +37,7 @@ class RowReader:
         self.id: str = layout.id or _ABSENT
         self.priority: str = layout.priority or _ABSENT
         self.stream_name: str = layout.stream_name or _ABSENT
+        self.session: str = layout.session or "session_id"
         self.segments: str = layout.segments or _ABSENT
         self.hash_ids: str = layout.hash_ids or _ABSENT
 
@@ -54,7 +55,7 @@ class RowReader:
         if self.is_blis:
             request = self._blis_request(row, tokens, output)
         else:
-            request = Request(tokens, output, tuple(self._segments(row, tokens)))
+            request = Request(tokens, output, tuple(self._segments(row, tokens, output)))
         if not request.input_tokens:
             raise bad_cell(self.input, row[self.input], "a prompt has at least one token")
         request.arrival_us = arrival_us
@@ -63,14 +64,15 @@ class RowReader:
         if not is_blank(cell):
             request.priority = self.numbers.whole(self.priority, cell, -MAX_PRIORITY, MAX_PRIORITY)
         request.stream_name = _text(row.get(self.stream_name))
+        request.session = _text(row.get(self.session))
         number = _text(row.get(self.id)).removesuffix(".0")
         if number.isdecimal() and len(number) < 19:
             request.id = int(number)
         return request
 
-    def _segments(self, row: Row, tokens: int) -> list[Segment]:
+    def _segments(self, row: Row, tokens: int, output: int) -> list[Segment]:
         if not is_blank(row.get(self.segments)):
-            return self._own_segments(row[self.segments], tokens)
+            return self._own_segments(row[self.segments], tokens, output)
         ids, block = self.numbers.wholes(self.hash_ids, row.get(self.hash_ids)), self.hash_block
         if ids and not ids_cover(len(ids), tokens, block):
             raise CellError(
@@ -94,14 +96,16 @@ class RowReader:
         cell = row.get(column)
         return 0 if is_blank(cell) else self.numbers.whole(column, cell, 0, MAX_TOKENS)
 
-    def _own_segments(self, cell: object, tokens: int) -> list[Segment]:
+    def _own_segments(self, cell: object, tokens: int, output: int) -> list[Segment]:
         segments = []
         for word in str(cell).split():
             match = _SEGMENT.fullmatch(word)
             if not match:
                 raise bad_cell(self.segments, cell, "it must be like '7:512 9:100' (id:tokens)")
             segments.append((int(match[1]), int(match[2])))
-        if sum([length for _, length in segments]) > tokens:
+        # A session's segments cover its answer exactly, since the next turn quotes it.
+        total = sum([length for _, length in segments])
+        if total > tokens and total != tokens + output:
             raise bad_cell(self.segments, cell, f"that is more than the prompt's {tokens} tokens")
         return segments
 

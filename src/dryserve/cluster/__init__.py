@@ -1,0 +1,1 @@
+"""Many replicas behind a gateway. Start with `Cluster.step`, then `Gateway`."""

@@ -1,0 +1,86 @@
+"""Kubernetes' HorizontalPodAutoscaler, with its default behaviour, and scaling to and from zero."""
+
+import math
+from collections import deque
+
+from dryserve.cluster.fleet import Fleet
+from dryserve.cluster.flight import Lane
+from dryserve.cluster.pool import Pool
+from dryserve.scenario.schema import Autoscaling
+from dryserve.workload.request import US_PER_S
+
+_TOLERANCE = 0.1
+# In this long, HPA adds at most this many replicas or doubles them, whichever is more.
+_GROWTH_PERIOD_US = 15 * US_PER_S
+_GROWTH_REPLICAS = 4
+
+
+def replicas_for(total: float, target: float, ready: int, current: int) -> int:
+    """From a metric's sum over the ready replicas (calcPlainMetricReplicas).
+
+    Those still starting count as idle on the way up, and as on target on the way down.
+    """
+    wanted = round(total / target, 9)
+    rises = wanted > ready
+    if not rises:
+        wanted += current - ready
+    if round(abs(wanted / current - 1), 9) <= _TOLERANCE or rises != (wanted > current):
+        return current
+    return math.ceil(wanted)
+
+
+class Autoscaler:
+    def __init__(self, keys: Autoscaling, pool: Pool, fleet: Fleet, lanes: list[Lane]) -> None:
+        self.keys, self.pool, self.fleet, self.clock = keys, pool, fleet, fleet.clock
+        self.lanes = [lane for lane in lanes if pool in lane.pools]
+        self.period_us = round(keys.period_s * US_PER_S)
+        # As in HPA, the first advice is the first size, so it cannot shrink within one window.
+        self.advice = deque([(int(self.clock.now_us), pool.keys.first_replicas)])
+        self.growth: deque[tuple[int, int]] = deque()  # When it added replicas, and how many.
+        self.work_us = 0  # The front ends', which shows whether any request came.
+        self.clock.at(self.clock.now_us + self.period_us, self._decide)
+
+    def wake(self) -> None:
+        """From zero at once, as an activator does."""
+        if not self.pool.wanted:
+            self.advice.append((int(self.clock.now_us), 1))
+            self.fleet.start(self.pool, 1, True)
+
+    def _decide(self) -> None:
+        keys, now_us, current = self.keys, int(self.clock.now_us), len(self.pool.wanted)
+        self.clock.at(now_us + self.period_us, self._decide)
+        advised = self._advise(current)
+        up_us, down_us = (s * US_PER_S for s in (keys.scale_up_window_s, keys.scale_down_window_s))
+        while self.advice and self.advice[0][0] <= now_us - max(up_us, down_us):
+            self.advice.popleft()
+        least = min([advised, *(n for time_us, n in self.advice if time_us > now_us - up_us)])
+        most = max([advised, *(n for time_us, n in self.advice if time_us > now_us - down_us)])
+        self.advice.append((now_us, advised))
+
+        while self.growth and self.growth[0][0] <= now_us - _GROWTH_PERIOD_US:
+            self.growth.popleft()
+        before = current - sum(added for _, added in self.growth)
+        limit = min(keys.max_replicas, max(current, before + _GROWTH_REPLICAS, 2 * before))
+        desired = max(keys.min_replicas, min(max(current, least), most, limit))
+        if desired > current:
+            self.growth.append((now_us, desired - current))
+            self.fleet.start(self.pool, desired - current, True)
+        # The newest go first, and so those that are still starting.
+        for pod in self.pool.wanted[desired:][::-1]:
+            self.fleet.drain(pod)
+
+    def _advise(self, current: int) -> int:
+        keys = self.keys
+        ready = [pod.endpoint for pod in self.pool.wanted if pod.is_open]
+        queued = sum(len(lane.queued) / len(lane.pools) for lane in self.lanes)
+        work_us = sum(int(pod.tally.front_end_us) for pod in self.pool.pods)
+        in_use = bool(queued or work_us > self.work_us or any(e.in_flight for e in ready))
+        self.work_us = work_us
+        if not ready:  # No metrics, so HPA holds still.
+            return max(current, int(in_use))
+        metrics = (
+            (queued + sum(int(endpoint.waiting) for endpoint in ready), keys.queue_length),
+            (math.fsum(endpoint.kv_usage for endpoint in ready), keys.kv_usage),
+        )
+        wishes = (replicas_for(n, target, len(ready), current) for n, target in metrics if target)
+        return max(int(in_use), *wishes)

@@ -1,0 +1,83 @@
+"""The gateway and all replicas, on one clock."""
+
+from mypy_extensions import i64
+
+from dryserve.cluster.gateway import Gateway
+from dryserve.cluster.pod import Pod
+from dryserve.cluster.policies.precise_index import PreciseIndex
+from dryserve.cluster.series import Sampler
+from dryserve.engine.loop import Service
+from dryserve.engine.replica import Replica
+from dryserve.workload.request import NEVER, Request
+
+
+class Cluster(Service):
+    def __init__(self, gateway: Gateway) -> None:
+        super().__init__()
+        self.gateway = gateway
+        self.finished = gateway.finished
+        self.fleet = gateway.dispatcher.fleet
+        self.clock = self.fleet.clock
+        self.agenda = self.fleet.agenda
+        self.sampler = Sampler(self.fleet, gateway.lanes)
+        self._scrape_us: i64 = self.clock.start_us
+
+    def submit(self, request: Request) -> None:
+        while self.clock.alarm_us <= request.arrival_us:
+            self._reach(self.clock.alarm_us)
+            self.clock.ring()
+        self._reach(request.arrival_us)
+        self.gateway.receive(request)
+        self._set_wake()
+
+    def step(self) -> None:
+        clock, agenda = self.clock, self.agenda
+        if clock.alarm_us < agenda.next_us:
+            self._reach(clock.alarm_us)
+            clock.ring()
+        else:
+            self._reach(agenda.next_us)
+            pod = agenda.pods[0]
+            if pod.replica is None:  # It has ended since.
+                agenda.move_first(NEVER)
+            else:
+                self._step(pod, pod.replica)
+        self._set_wake()
+
+    def _step(self, pod: Pod, replica: Replica) -> None:
+        gateway, scheduler = self.gateway, replica.scheduler
+        self._publish(pod, replica)  # vLLM sends a step's KV events with its output.
+        replica.step()
+        self.agenda.move_first(replica.wake_us)
+        if replica.wake_us == NEVER:
+            self._publish(pod, replica)
+        if scheduler.started:
+            for request in scheduler.started:
+                gateway.note_first_token(request, pod)
+            scheduler.started.clear()
+        if replica.finished:
+            for request in replica.finished:
+                gateway.end(gateway.flights[request.id])
+            replica.finished.clear()
+
+    def _publish(self, pod: Pod, replica: Replica) -> None:
+        if self.fleet.publishes_kv_events:
+            cache, index = replica.scheduler.pool.cache, self.gateway.dispatcher.index
+            if cache.events and isinstance(index, PreciseIndex):
+                index.publish(pod.endpoint, cache.events, self.clock.now_us)
+                cache.events = []
+
+    def _reach(self, now_us: i64) -> None:
+        """Scrapes and samples need no events: nothing has changed since they fell due."""
+        self.clock.now_us = now_us
+        if now_us >= self._scrape_us:
+            self._scrape_us = self.clock.next_tick_us(self.gateway.scrape_us)
+            self.fleet.scrape(self._scrape_us - self.gateway.scrape_us)
+        if now_us >= self.sampler.next_us:
+            self.sampler.sample_until(now_us)
+
+    def _set_wake(self) -> None:
+        """With no request open, alarms wait for the next, and so never prolong a run."""
+        self.wake_us = self.agenda.next_us
+        if self.clock.alarm_us < self.wake_us and self.gateway.flights:
+            self.wake_us = self.clock.alarm_us

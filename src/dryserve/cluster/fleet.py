@@ -1,0 +1,100 @@
+"""The pods of all pools: starting them, draining them, and losing them."""
+
+from collections.abc import Callable
+from functools import partial
+
+from mypy_extensions import i64
+
+from dryserve.cluster.clock import Clock
+from dryserve.cluster.pod import Agenda, Pod
+from dryserve.cluster.policies.view import Endpoint
+from dryserve.cluster.pool import Pool
+from dryserve.engine.replica import Replica
+from dryserve.engine.tally import Gaps
+from dryserve.workload.request import NEVER
+
+
+class Fleet:
+    def __init__(self, pools: list[Pool], clock: Clock, keep_steps: bool) -> None:
+        self.pools = {pool.name: pool for pool in pools}
+        self.clock = clock
+        self.keep_steps = keep_steps
+        self.publishes_kv_events = False
+        self.pods: list[Pod] = []  # All there have been, by their endpoints' index.
+        self.held: list[Pod] = []  # Starting, open or draining.
+        self.open: list[Pod] = []
+        self.agenda = Agenda()
+        self.gaps: dict[str, Gaps] = {}  # One table for each stream, whatever the replica.
+        self.on_change: Callable[[], None] = lambda: None  # Of which pods are open, or may be.
+        self.on_end: Callable[[Pod], None] = lambda pod: None
+
+    def start(self, pool: Pool, count: int, cold: bool) -> None:
+        settings, now_us = pool.server.settings, self.clock.now_us
+        for _ in range(count):
+            name = f"{pool.name}-{len(pool.pods)}"
+            blocks = settings.num_gpu_blocks
+            endpoint = Endpoint(len(self.pods), name, pool.name, settings.block_size, blocks)
+            endpoint.capacity_tokens = settings.capacity_tokens
+            pod = Pod(endpoint, now_us)
+            for pods in (self.pods, self.held, pool.pods, pool.wanted):
+                pods.append(pod)
+            if cold:
+                self.clock.at(now_us + pool.cold_start_us, partial(self._warmed_up, pod))
+            else:
+                self._make_ready(pod)
+        pool.peak_replicas = max(pool.peak_replicas, sum([p.end_us == NEVER for p in pool.pods]))
+        self._changed()
+
+    def drain(self, pod: Pod) -> None:
+        """It takes no more requests, and is given back when it has answered those that it has."""
+        self._close(pod)
+        self._changed()
+        self.end_if_drained(pod)
+
+    def end_if_drained(self, pod: Pod) -> None:
+        if pod.closed_us != NEVER and pod.end_us == NEVER and not pod.endpoint.in_flight:
+            self._end(pod)
+
+    def lose(self, pod: Pod, replaced: bool) -> None:
+        pool = self.pools[pod.endpoint.pool]
+        was_wanted = pod.closed_us == NEVER
+        if was_wanted:
+            self._close(pod)
+        pod.end_us = self.clock.now_us
+        self.start(pool, int(replaced and was_wanted), True)
+        self._end(pod)
+
+    def scrape(self, time_us: i64) -> None:
+        for pod in self.open:
+            pod.scrape(time_us)
+
+    def _warmed_up(self, pod: Pod) -> None:
+        if pod.end_us == NEVER:
+            self._make_ready(pod)
+            self._changed()
+
+    def _make_ready(self, pod: Pod) -> None:
+        pool = self.pools[pod.endpoint.pool]
+        server = pool.server
+        replica = Replica(
+            server.settings, pool.timer, server.gpu.family, self.keep_steps, pool.host
+        )
+        replica.tally.gaps = self.gaps
+        if self.publishes_kv_events:
+            replica.scheduler.pool.cache.events = []
+        pod.replica, pod.tally, pod.ready_us = replica, replica.tally, self.clock.now_us
+        pod.scrape(pod.ready_us)
+
+    def _close(self, pod: Pod) -> None:
+        pod.closed_us = self.clock.now_us
+        self.pools[pod.endpoint.pool].wanted.remove(pod)
+
+    def _end(self, pod: Pod) -> None:
+        pod.end_us = self.clock.now_us
+        self.held.remove(pod)
+        self.on_end(pod)
+        pod.replica = None
+
+    def _changed(self) -> None:
+        self.open = [pod for pod in self.held if pod.is_open]
+        self.on_change()

@@ -1,0 +1,64 @@
+"""A request's way through the cluster, and what its stream asks of the gateway."""
+
+from __future__ import annotations
+
+from mypy_extensions import i64
+
+from dryserve.cluster.pod import Pod
+from dryserve.cluster.policies.view import Endpoint, Query
+from dryserve.cluster.pool import Pool
+from dryserve.engine.prefix_cache import segment_key
+from dryserve.engine.sequence import Sequence
+from dryserve.workload.request import NEVER, Request
+
+
+class Lane:
+    """The pools that some streams may use: one of them, or all."""
+
+    def __init__(self, name: str, pools: list[Pool]) -> None:
+        self.name = name  # Empty for all.
+        self.pools = pools
+        self.endpoints: list[Endpoint] = []  # Those that take requests.
+        self.since_us: i64 = 0  # When it last went from having none to having some, or back.
+        self.queued: dict[int, Flight] = {}  # At the gateway, by request id.
+
+    @property
+    def has_future(self) -> bool:
+        return any(pool.wanted or pool.keys.autoscaling for pool in self.pools)
+
+
+class Tenant:
+    def __init__(self, lane: Lane, timeout_us: i64, ttft_target_ms: float) -> None:
+        self.lane = lane
+        self.timeout_us = timeout_us  # NEVER for none.
+        self.ttft_target_ms = ttft_target_ms
+
+
+class Flight:
+    def __init__(self, request: Request, tenant: Tenant) -> None:
+        self.request = request
+        self.lane = tenant.lane
+        query = Query(request.input_tokens, request.arrival_us)
+        query.priority = request.priority
+        query.stream = request.stream_name
+        query.session = request.session
+        query.pool = tenant.lane.name
+        query.ttft_target_ms = tenant.ttft_target_ms
+        query.deadline_us = min(i64(NEVER), request.arrival_us + tenant.timeout_us)
+        self.query = query
+        self.queued_us: i64 = NEVER  # While it waits at the gateway.
+        self.pod: Pod | None = None
+        self.sequence: Sequence | None = None
+        self.pending_tokens: i64 = 0  # Its part of its endpoint's.
+        self.retries: i64 = 0
+
+    def show_prefix(self) -> None:
+        """Only as far as the prompt goes: a session's segments would give its answer away."""
+        key = 0
+        tokens: i64 = 0
+        prompt = self.request.input_tokens
+        for segment, length in self.request.segments:
+            if tokens < prompt:
+                key = segment_key(key, tokens, segment)
+                tokens = min(prompt, tokens + length)
+                self.query.prefix.append((key, tokens))

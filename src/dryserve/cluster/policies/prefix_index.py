@@ -1,0 +1,63 @@
+"""Which endpoints the gateway believes to hold which parts of a prompt."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+
+from mypy_extensions import i64
+
+from dryserve.cluster.policies.view import Endpoint, Query
+
+
+class Holding:
+    """One endpoint has the tokens from `first` up to `end` of the segment with this key."""
+
+    def __init__(self, endpoint: Endpoint, key: int, first: i64, end: i64) -> None:
+        self.endpoint = endpoint
+        self.key = key
+        self.first = first
+        self.end = end
+        self.slot: i64 = 0  # Its place among the holdings with its key.
+        # In the approximate index: its neighbours by age, and unshared tokens just older than it.
+        self.older: Holding | None = None
+        self.newer: Holding | None = None
+        self.unshared_tokens: i64 = 0
+
+
+class PrefixIndex:
+    """It keeps ranges and not blocks, so its cost does not grow with the length of a prompt."""
+
+    def __init__(self) -> None:
+        self.holdings: dict[int, list[Holding]] = {}
+
+    @abstractmethod
+    def look_up(self, query: Query, endpoints: list[Endpoint], now_us: i64) -> None:
+        """Sets `matched_tokens` of the endpoints, and `indexed_tokens` of the query."""
+
+    @abstractmethod
+    def note_routed(self, query: Query, endpoint: Endpoint) -> None: ...
+
+    def forget(self, endpoint: Endpoint) -> None:
+        for holdings in list(self.holdings.values()):
+            for holding in [held for held in holdings if held.endpoint is endpoint]:
+                self.drop(holding)
+
+    def hold(self, endpoint: Endpoint, key: int, first: i64, end: i64) -> Holding:
+        holding = Holding(endpoint, key, first, end)
+        holdings = self.holdings.setdefault(key, [])
+        holding.slot = len(holdings)
+        holdings.append(holding)
+        return holding
+
+    def drop(self, holding: Holding) -> None:
+        holdings = self.holdings[holding.key]
+        last = holdings.pop()
+        if last is not holding:
+            last.slot = holding.slot
+            holdings[holding.slot] = last
+        elif not holdings:
+            del self.holdings[holding.key]
+
+    def holdings_of(self, endpoint: Endpoint, key: int) -> list[Holding]:
+        holdings = self.holdings.get(key)
+        return [] if holdings is None else [held for held in holdings if held.endpoint is endpoint]

@@ -1,0 +1,77 @@
+"""What a gateway can see. No output length, and nothing of a replica but its metrics."""
+
+from mypy_extensions import i64, mypyc_attr
+
+from dryserve.workload.request import NEVER, US_PER_S
+
+
+@mypyc_attr(acyclic=True)
+class Query:
+    """A request, as its body and headers show it."""
+
+    def __init__(self, input_tokens: i64, arrival_us: i64) -> None:
+        self.input_tokens = input_tokens
+        self.arrival_us = arrival_us
+        self.priority: i64 = 0
+        self.stream = ""
+        self.session = ""
+        self.pool = ""  # Empty if any will do.
+        self.ttft_target_ms = float("inf")
+        self.deadline_us: i64 = NEVER  # When its client would leave.
+        # For each shared part of the prompt, a hash of all up to there, and where it ends.
+        self.prefix: list[tuple[int, i64]] = []
+        self.indexed_tokens: i64 = 0  # What a whole match in the prefix index would be.
+        # Set when it is routed.
+        self.routed_us: i64 = NEVER
+        self.uncached_tokens: i64 = 0
+        self.tokens_ahead: i64 = 0  # The endpoint's pending tokens.
+
+    @property
+    def arrival_s(self) -> float:
+        return float(self.arrival_us) / US_PER_S
+
+    @property
+    def sheddable(self) -> bool:
+        return self.priority < 0
+
+
+class Endpoint:
+    """A replica, as the gateway knows it."""
+
+    def __init__(self, index: i64, name: str, pool: str, block_size: i64, blocks: i64) -> None:
+        self.index = index
+        self.name = name
+        self.pool = pool
+        self.block_size = block_size
+        self.blocks = blocks
+        self.capacity_tokens: i64 = blocks * block_size
+        # Scraped, and so late.
+        self.scraped_us: i64 = 0
+        self.waiting: i64 = 0
+        self.running: i64 = 0
+        self.kv_usage = 0.0
+        # The gateway's own counts.
+        self.in_flight: i64 = 0
+        self.pending_tokens: i64 = 0  # Uncached prompt tokens of requests with no first token.
+        # For the request in hand.
+        self.matched_tokens: i64 = 0  # In whole blocks of the index.
+        self.score = 0.0
+
+    def uncached_tokens(self, query: Query) -> i64:
+        return max(i64(0), query.input_tokens - self.matched_tokens)
+
+    def __repr__(self) -> str:
+        return f"Endpoint({self.name})"
+
+
+class Watcher:
+    """Hears what becomes of the requests that are routed."""
+
+    def on_routed(self, query: Query, endpoint: Endpoint) -> None:
+        pass
+
+    def on_first_token(self, query: Query, endpoint: Endpoint, now_us: i64) -> None:
+        pass
+
+    def on_end(self, query: Query, endpoint: Endpoint, output_tokens: i64) -> None:
+        """With 0 tokens if it did not complete there."""

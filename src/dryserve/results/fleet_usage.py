@@ -1,0 +1,109 @@
+"""What each replica and pool did, and for how long it was held."""
+
+from dryserve.cluster.fleet import Fleet
+from dryserve.cluster.pod import Pod
+from dryserve.cluster.pool import Pool
+from dryserve.results.bottleneck import bottleneck
+from dryserve.results.latency import Measures, grouped
+from dryserve.results.schema import PoolResult, ReplicaResult, TokenCounts
+from dryserve.results.trust import judge, load_of
+from dryserve.results.work_floor import ClusterFloor, WorkFloor
+from dryserve.workload.request import US_PER_S, Request
+
+
+class FleetUsage:
+    """Times count from the first arrival, and end with the last answer."""
+
+    def __init__(self, fleet: Fleet, measures: Measures) -> None:
+        self.pods, self.pools = fleet.pods, list(fleet.pools.values())
+        self.measures = measures
+        self.start_us, self.end_us = int(fleet.clock.start_us), measures.end_us
+        self.pool_of_replica = [list(fleet.pools).index(pod.endpoint.pool) for pod in self.pods]
+        floors = [
+            (WorkFloor(pool.server.settings, pool.timer, pool.host), pool.peak_replicas)
+            for pool in self.pools
+        ]
+        self.floor = ClusterFloor(floors, self.pool_of_replica)
+
+    def joules(self) -> float:
+        return sum(pod.tally.joules_above_idle for pod in self.pods) + sum(
+            pool.timer.idle_watts * (self._held_us(pool) / US_PER_S) for pool in self.pools
+        )
+
+    def replica_results(self) -> dict[str, ReplicaResult]:
+        groups = grouped(self.measures.requests, list(range(len(self.pods))))
+        return {
+            pod.endpoint.name: self._replica_result(pod, self._measured(requests))
+            for pod, requests in zip(self.pods, groups, strict=True)
+        }
+
+    def pool_results(self, troubles: set[str]) -> dict[str, PoolResult]:
+        groups = dict(enumerate(grouped(self.measures.requests, self.pool_of_replica)))
+        return {
+            pool.name: self._pool_result(pool, self._measured(groups.get(index, [])), troubles)
+            for index, pool in enumerate(self.pools)
+        }
+
+    def busiest_pool(self) -> Pool:
+        if len(self.pools) == 1:
+            return self.pools[0]
+        times_s = self.floor.least_times_s([r for r in self.measures.requests if r.completed])
+        return self.pools[times_s.index(max(times_s))]
+
+    def imbalance(self, replicas: dict[str, ReplicaResult]) -> float:
+        """The most requests on one replica over its fair share, by the time that it was open.
+
+        Replicas that were open for under half of the longest time in their pool are left out.
+        """
+        worst = 1.0
+        for pool in self.pools:
+            open_us = {p.endpoint.name: self._span_us(p.ready_us, p.closed_us) for p in pool.pods}
+            least_us = max([1, *open_us.values()]) / 2
+            sent = {n: replicas[n].requests.arrived for n, us in open_us.items() if us >= least_us}
+            if total := sum(sent.values()):
+                total_us = sum(open_us[name] for name in sent)
+                worst = max(worst, *(n * total_us / (total * open_us[k]) for k, n in sent.items()))
+        return worst
+
+    def _replica_result(self, pod: Pod, own: Measures) -> ReplicaResult:
+        ready_us = self._span_us(pod.ready_us, pod.end_us)
+        busy_us = sum(int(time.total_us) for time in pod.tally.by_limit)
+        return ReplicaResult(
+            pool=pod.endpoint.pool,
+            start_s=self._span_us(self.start_us, pod.start_us) / US_PER_S,
+            ready_s=self._span_us(self.start_us, pod.ready_us) / US_PER_S if ready_us else None,
+            end_s=self._span_us(self.start_us, pod.end_us) / US_PER_S,
+            requests=own.counts(),
+            tokens=TokenCounts(own.input_tokens, own.output_tokens),
+            prefix_hit_rate=own.cached_tokens / max(1, own.input_tokens),
+            preemptions=own.preemptions,
+            # A step is counted as it starts, and the last may outlive the replica.
+            busy=min(1.0, busy_us / max(1, ready_us)),
+            ttft_ms=own.latency("ttft"),
+        )
+
+    def _pool_result(self, pool: Pool, own: Measures, troubles: set[str]) -> PoolResult:
+        held_us, price = self._held_us(pool), pool.usd_per_hour
+        mean_replicas = held_us / (self.end_us - self.start_us)
+        ready_us = [self._span_us(pod.ready_us, pod.end_us) for pod in pool.pods]
+        return PoolResult(
+            device=pool.server.gpu.name,
+            gpus_per_replica=pool.server.layout.gpus,
+            mean_replicas=mean_replicas,
+            peak_replicas=pool.peak_replicas,
+            replica_seconds=held_us / US_PER_S,
+            usd_per_hour=None if price is None else price * mean_replicas,
+            bottleneck=bottleneck([pod.tally for pod in pool.pods], ready_us, troubles),
+            engine=pool.server.settings,
+            trust=judge(pool.server, load_of(own, max(1, sum(ready_us)) / US_PER_S)),
+        )
+
+    def _measured(self, requests: list[Request]) -> Measures:
+        is_all = len(requests) == len(self.measures.requests)
+        return self.measures if is_all else Measures(requests, [])
+
+    def _held_us(self, pool: Pool) -> int:
+        return sum(self._span_us(pod.start_us, pod.end_us) for pod in pool.pods)
+
+    def _span_us(self, from_us: int, to_us: int) -> int:
+        return max(0, min(to_us, self.end_us) - from_us)
