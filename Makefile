@@ -9,7 +9,7 @@ FINGERPRINT := { find src/dryserve -type f ! -name '*.pyc' -exec cksum {} + | so
 	cksum pyproject.toml setup.py constraints.txt; \
 	echo "$$CC"; command -v cc gcc clang; $(BIN)/python --version; }
 
-.PHONY: demo test lint bench fit build clean
+.PHONY: demo test lint bench bench-cluster fit build clean
 
 demo: build
 	$(BIN)/dryserve simulate examples/chat.yaml
@@ -19,6 +19,9 @@ test: build
 
 bench: build
 	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+bench-cluster: build
+	$(BIN)/python benchmarks/cluster.py $(ARGS)
 
 fit: build
 	$(BIN)/python -m dryserve.calibration.fit $(ARGS)
@@ -37,7 +40,7 @@ build:
 		$(PYTHON) -m venv --clear $(VENV); }
 	@$(FINGERPRINT) > $(VENV)/sources.now
 	@cmp -s $(VENV)/sources.now $(VENV)/sources.built || { \
-		echo "Building dryserve, which takes a minute or two..." && \
+		echo "Building dryserve, which takes two or three minutes..." && \
 		rm -f $(VENV)/sources.built && \
 		$(PIP) '.[fit,test]' && \
 		$(BIN)/dryserve --version | tee $(VENV)/version && \

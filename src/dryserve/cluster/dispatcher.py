@@ -48,7 +48,7 @@ class Dispatcher:
             replica.finished.clear()
             return False
         if self.has_losses or query.deadline_us != NEVER:
-            sequence.token_times_us = []
+            replica.scheduler.may_abort = True
         if pod.wake_us == NEVER:
             self.fleet.agenda.add(pod, replica.wake_us)
         return True

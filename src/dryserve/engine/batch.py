@@ -46,6 +46,14 @@ class Batch:
         for sequence in self.sequences:
             self.shape.add_local(sequence.scheduled_tokens, sequence.computed, reach, chunked)
 
+    def log_tokens(self, now_us: i64) -> None:
+        """So that their gaps can be taken back. Also a pass of its own."""
+        for sequence in self.sequences:
+            if sequence.last_token_us == now_us and not sequence.gone:
+                if sequence.token_times_us is None:
+                    sequence.token_times_us = []
+                sequence.token_times_us.append(now_us)
+
     def withdraw(self, sequence: Sequence) -> None:
         self.sequences.remove(sequence)
         self.budget += sequence.scheduled_tokens

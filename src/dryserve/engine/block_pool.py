@@ -45,6 +45,7 @@ class BlockPool(Pool):
         sequence.cached_blocks = self._hit_blocks
         sequence.slots = self._hit_blocks * self.block_size
         sequence.extent_index = 0
+        sequence.shared_blocks = sequence.extents[-2].end if len(sequence.extents) > 1 else i64(0)
         sequence.next_full_at = sequence.slots + self.block_size
 
     def grow(self, sequence: Sequence, tokens: i64) -> bool:
@@ -58,9 +59,15 @@ class BlockPool(Pool):
         return True
 
     def cache_full_blocks(self, sequence: Sequence, tokens: i64) -> None:
-        full = sequence.cached_blocks + 1
-        if tokens > sequence.next_full_at:  # Not so in a decode, which is spared the division.
-            full = tokens // self.block_size
+        """Nobody else can match its own blocks, so they are filed only when it releases them."""
+        if tokens == sequence.next_full_at:  # As in a decode, which is spared the division.
+            sequence.next_full_at += self.block_size
+        else:
+            sequence.next_full_at = (tokens // self.block_size + 1) * self.block_size
+        if sequence.cached_blocks < sequence.shared_blocks:
+            self._file(sequence, min(tokens // self.block_size, sequence.shared_blocks))
+
+    def _file(self, sequence: Sequence, full: i64) -> None:
         while sequence.cached_blocks < full:
             extent = sequence.extents[sequence.extent_index]
             if extent.end <= sequence.cached_blocks:
@@ -69,9 +76,10 @@ class BlockPool(Pool):
             stop = min(full, extent.end)
             self.cache.add(sequence.runs, extent.key, sequence.cached_blocks, stop)
             sequence.cached_blocks = stop
-        sequence.next_full_at = (sequence.cached_blocks + 1) * self.block_size
 
     def release(self, sequence: Sequence) -> None:
+        if self.caching:
+            self._file(sequence, sequence.next_full_at // self.block_size - 1)
         self.queue.put_unhashed(sequence.slots // self.block_size - sequence.cached_blocks)
         for run in reversed(_with_split_parts(sequence.runs, sequence.cached_blocks)):
             self.queue.dereference(run)

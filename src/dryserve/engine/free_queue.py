@@ -66,7 +66,7 @@ class FreeQueue:
             wanted = (wanted + run.width - 1) // run.width
         taken = min(wanted, run.end - run.first)
         run.end -= taken
-        if run.cache is not None:
+        if run.cache is not None and run.cache.events is not None:
             run.cache.publish(run.key, run.end, run.end + taken, False)
         if run.end == run.first:
             run.leave_queue()

@@ -52,6 +52,7 @@ class Scheduler:
         # until it would be first.
         self.waiting: list[tuple[i64, i64, Sequence]] = []
         self.waiting_count: i64 = 0
+        self.may_abort = False  # Set before any sequence is added that may be.
         self.started: list[Request] = []  # Got their first token. The reader clears it.
         self.steps: i64 = 0
 
@@ -93,9 +94,13 @@ class Scheduler:
             # One that was preempted since still gets its token, but has no blocks to cache.
             if sequence.known >= sequence.next_full_at and sequence.running:
                 self.pool.cache_full_blocks(sequence, sequence.known)
-            sequence.gain_token(now_us, self.started)
+            if sequence.gain_token(now_us):
+                sequence.request.first_token_us = now_us
+                self.started.append(sequence.request)
             if sequence.known >= sequence.final_length:
                 finished.append(self._finish(sequence, now_us))
+        if self.may_abort:
+            batch.log_tokens(now_us)
 
     def _continue_running(self, batch: Batch, cap: i64, only_prefills: bool) -> None:
         running = self.running

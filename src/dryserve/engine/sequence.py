@@ -38,6 +38,7 @@ class Sequence:
         self.runs: list[Run] = []  # Its leading blocks, which are cached.
         self.extent_index: i64 = 0
         self.cached_blocks: i64 = 0
+        self.shared_blocks: i64 = 0  # Its leading positions that another prompt could match.
         # With windows or states. The counts are as of its latest admission.
         self.block_lists = _NO_LISTS
         self.prompt_blocks: i64 = 0  # That its prompt fills.
@@ -48,19 +49,17 @@ class Sequence:
         self.last_token_us: i64 = NEVER
         self.token_times_us: list[int] | None = None  # Kept if it may be aborted.
 
-    def gain_token(self, now_us: i64, started: list[Request]) -> None:
+    def gain_token(self, now_us: i64) -> bool:
+        """True if it is the first."""
         self.known += 1
-        gap_us = now_us - self.last_token_us
-        if gap_us == self.gaps.latest_us:
+        last_us, self.last_token_us = self.last_token_us, now_us
+        if now_us - last_us == self.gaps.latest_us:
             self.gaps.repeats += 1
-        elif self.last_token_us == NEVER:
-            self.request.first_token_us = now_us
-            started.append(self.request)
+        elif last_us == NEVER:
+            return True
         else:
-            self.gaps.start(gap_us)
-        self.last_token_us = now_us
-        if self.token_times_us is not None:
-            self.token_times_us.append(now_us)
+            self.gaps.start(now_us - last_us)
+        return False
 
     def is_prefilling(self) -> bool:
         """Whether it has some of its prompt to compute, or its answer to compute again."""

@@ -1,43 +1,52 @@
 """What a replica notes down as it runs."""
 
-from itertools import pairwise
+from typing import Final
 
 from mypy_extensions import i64, mypyc_attr
 
 from dryserve.hardware.step import LIMIT_NAMES, BatchShape
 
 
+_PAGE_BITS: Final = 6
+_PAGE_SIZE: Final = 64
+
+
 class Gaps:
     """How often each gap between two tokens occurred, in microseconds."""
 
     def __init__(self) -> None:
-        self._counts: dict[int, int] = {}
+        # Neighbouring gaps share a page, which keeps the table within the processor's cache.
+        self._pages: dict[int, list[int]] = {}
         # A step gives most of its sequences the same gap, so its repeats are counted first.
         self.latest_us: i64 = 0
         self.repeats: i64 = 0
 
     def start(self, gap_us: i64) -> None:
-        self._file_repeats()
+        self._count(self.latest_us, self.repeats)
         self.latest_us = gap_us
         self.repeats = 1
 
     def counts(self) -> dict[int, int]:
-        self._file_repeats()
-        return self._counts
+        """In order of the gaps."""
+        self._count(self.latest_us, self.repeats)
+        self.repeats = 0
+        return {
+            number * _PAGE_SIZE + offset: count
+            for number in sorted(self._pages)
+            for offset, count in enumerate(self._pages[number])
+            if count
+        }
 
     def take_back(self, token_times_us: list[int]) -> None:
         """Those of a request that did not complete, which no latency counts."""
-        counts = self.counts()
-        for earlier_us, later_us in pairwise(token_times_us):
-            gap_us = later_us - earlier_us
-            counts[gap_us] -= 1
-            if not counts[gap_us]:
-                del counts[gap_us]
+        for index in range(1, len(token_times_us)):
+            self._count(token_times_us[index] - token_times_us[index - 1], -1)
 
-    def _file_repeats(self) -> None:
-        if self.repeats:
-            self._counts[self.latest_us] = self._counts.get(self.latest_us, 0) + int(self.repeats)
-            self.repeats = 0
+    def _count(self, gap_us: i64, times: i64) -> None:
+        page = self._pages.get(gap_us >> _PAGE_BITS)
+        if page is None:
+            page = self._pages[gap_us >> _PAGE_BITS] = [0] * _PAGE_SIZE
+        page[gap_us & (_PAGE_SIZE - 1)] += int(times)
 
 
 @mypyc_attr(acyclic=True)

@@ -79,6 +79,7 @@ class Bucket(Section, frozen=True, kw_only=True):
 class Protection(Section, frozen=True, kw_only=True):
     margin: Annotated[float, Meta(ge=0, lt=1)] = 0.1
     kv_usage: Annotated[float, Meta(gt=0, le=1)] = 0.8
+    steer: bool = True
 
 
 Table = dict[str, type[Section]]

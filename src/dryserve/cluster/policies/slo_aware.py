@@ -14,27 +14,61 @@ from dryserve.scenario.policies import Protection
 from dryserve.workload.request import US_PER_S
 
 _SMOOTHING: Final = 0.05  # The weight of a new sample in a running mean.
-_FIRST_SHARE: Final = 0.7
+_SAFE_SHARE: Final = 0.7  # Of a target. It leaves room for what is not predicted.
 _LEAST_SHARE: Final = 0.1
-_CUT: Final = 0.1  # Of the share and the window, for each late first token.
+_MOST_SHARE: Final = 2.0  # Prompts that share a step can take less than they would in turn.
 _FIRST_WINDOW: Final = 4.0
+_CUT: Final = 0.1  # Of the share and the window, for each late first token.
 _FORGET_US: Final = 60 * US_PER_S
 
 
 class Guard:
-    """What has been learned about one pool's replicas."""
+    """What has been learned about one pool's replicas, and the two limits that follow."""
 
     def __init__(self, target_ms: float, may_be_late: float) -> None:
         self.target_us = target_ms * 1000
-        self.may_be_late = may_be_late  # The share of protected requests.
+        # Cuts and growth balance when half as many are late as the target allows.
+        self.growth = 1 + _CUT * may_be_late / 2
         self.us_per_token = 0.0  # The fastest prefill seen.
-        self.clear_us = 0.0  # A protected request's TTFT, less the prefill ahead of it.
         self.has_timed_sheddable = False
         self.unanswered: i64 = 0  # Sheddable requests in flight.
-        self.share = _FIRST_SHARE  # Of the target, that a predicted TTFT may come to.
+        # Of protected requests: the last one's time, and two means.
+        self.protected_us: i64 = 0
+        self.prompt_tokens = 0.0
+        self.overhead_us = 0.0  # TTFT, less the prefill of it and of those ahead.
+
+        self.share = _SAFE_SHARE  # Of the target, that a predicted TTFT may come to.
+        self.share_binds = False  # Since the last first token.
         self.window = _FIRST_WINDOW  # Sheddable requests in flight on one replica.
-        self.is_probing = True  # The window doubles with each round of answers.
-        self.protected_us: i64 = 0  # When a protected request was last routed.
+        self.is_probing = True  # The window doubles with each round of answers, as TCP's does.
+
+    def ttft_us(self, tokens: float) -> float:
+        """Of a request that has this much prefill to wait for, its own included."""
+        return self.overhead_us + self.us_per_token * tokens
+
+    def learn(self, query: Query, taken_us: float) -> None:
+        tokens = float(max(i64(1), query.uncached_tokens))
+        self.us_per_token = min(self.us_per_token or taken_us / tokens, taken_us / tokens)
+        if query.sheddable:
+            self.has_timed_sheddable = True
+            return
+        overhead_us = max(0.0, taken_us - self.us_per_token * (float(query.tokens_ahead) + tokens))
+        weight = _SMOOTHING if self.prompt_tokens else 1.0
+        self.overhead_us += (overhead_us - self.overhead_us) * weight
+        self.prompt_tokens += (tokens - self.prompt_tokens) * weight
+
+    def adapt(self, is_late: bool, in_flight: float) -> None:
+        """A limit grows only while it is in use, so that a quiet spell earns no credit."""
+        if is_late:
+            self.share = max(_LEAST_SHARE, self.share * (1 - _CUT))
+            self.window = max(1.0, self.window * (1 - _CUT))
+            self.is_probing = False
+            return
+        if self.share_binds:
+            self.share = min(_MOST_SHARE, self.share * self.growth)
+        if self.window < 2 * in_flight:
+            self.window *= self.growth
+        self.share_binds = False
 
 
 class Load:
@@ -52,14 +86,16 @@ class SloAware(Admission):
     def __init__(self, settings: Protection, guards: dict[str, Guard]) -> None:
         self.late_share: float = 1 - settings.margin
         self.kv_usage: float = settings.kv_usage
+        self.steers: bool = settings.steer
         self.guards = guards
         self.loads: dict[int, Load] = {}
         self.output_tokens: dict[str, float] = {}  # The mean of each stream's answers so far.
 
     def with_room(self, query: Query, endpoints: list[Endpoint], now_us: i64) -> list[Endpoint]:
-        if not query.sheddable:
-            return endpoints
-        return [endpoint for endpoint in endpoints if self._has_room(query, endpoint, now_us)]
+        if query.sheddable:
+            return [endpoint for endpoint in endpoints if self._has_room(query, endpoint, now_us)]
+        in_time = [e for e in endpoints if self._is_in_time(query, e)] if self.steers else []
+        return in_time or endpoints
 
     def _has_room(self, query: Query, endpoint: Endpoint, now_us: i64) -> bool:
         guard, load = self.guards.get(endpoint.pool), self._load(endpoint)
@@ -69,19 +105,28 @@ class SloAware(Admission):
             return False
         if not guard.has_timed_sheddable:
             return not guard.unanswered
-        if now_us - guard.protected_us > _FORGET_US:
-            guard.share, guard.clear_us, guard.is_probing = _FIRST_SHARE, 0.0, True
+        if now_us - guard.protected_us > _FORGET_US:  # Nothing else would lift old cuts.
+            guard.share, guard.overhead_us, guard.is_probing = _SAFE_SHARE, 0.0, True
+        if float(load.sheddable) >= guard.window:
+            return False
         tokens = endpoint.uncached_tokens(query)
-        wait_us = guard.us_per_token * float(endpoint.pending_tokens + tokens)
-        if guard.clear_us + wait_us > guard.share * guard.target_us:
+        ahead = float(endpoint.pending_tokens + tokens)
+        if guard.ttft_us(ahead + guard.prompt_tokens) > guard.share * guard.target_us:
+            guard.share_binds = True
             return False
         # The cache must still have room when the answers now under way are at their longest.
         tokens_to_come = float(load.prompt_tokens + tokens)
         for stream, count in load.streams.items():
             tokens_to_come += count * self.output_tokens.get(stream, 0.0)
-        return float(load.sheddable) < guard.window and tokens_to_come < float(
-            endpoint.capacity_tokens
-        )
+        return tokens_to_come < float(endpoint.capacity_tokens)
+
+    def _is_in_time(self, query: Query, endpoint: Endpoint) -> bool:
+        """With no sheddable traffic, routing is left alone."""
+        guard = self.guards.get(endpoint.pool)
+        if guard is None or not guard.has_timed_sheddable:
+            return True
+        ttft_us = guard.ttft_us(float(endpoint.pending_tokens + endpoint.uncached_tokens(query)))
+        return not endpoint.waiting and ttft_us <= _SAFE_SHARE * query.ttft_target_ms * 1000
 
     def on_routed(self, query: Query, endpoint: Endpoint) -> None:
         self._count(query, endpoint, 1)
@@ -93,34 +138,19 @@ class SloAware(Admission):
         guard = self.guards.get(endpoint.pool)
         if guard is None:
             return
-        taken_us = float(now_us - query.routed_us)
-        pace = taken_us / float(max(i64(1), query.uncached_tokens))
-        guard.us_per_token = min(guard.us_per_token or pace, pace)
-        if query.sheddable:
-            guard.has_timed_sheddable = True
-            return
-        clear_us = max(0.0, taken_us - guard.us_per_token * float(query.tokens_ahead))
-        guard.clear_us += (clear_us - guard.clear_us) * _SMOOTHING if guard.clear_us else clear_us
-
-        # The cuts and the growth balance when half as many are late as the target allows.
-        if float(now_us - query.arrival_us) > self.late_share * query.ttft_target_ms * 1000:
-            in_use = max(1.0, float(self._load(endpoint).sheddable))
-            guard.share = max(_LEAST_SHARE, guard.share * (1 - _CUT))
-            guard.window = max(1.0, min(guard.window, 2 * in_use) * (1 - _CUT))
-            guard.is_probing = False
-        else:
-            growth = 1 + _CUT * guard.may_be_late / 2
-            guard.share = min(1.0, guard.share * growth)
-            guard.window = min(1e6, guard.window * growth)
+        guard.learn(query, float(now_us - query.routed_us))
+        if not query.sheddable:
+            ttft_ms = float(now_us - query.arrival_us) / 1000
+            in_flight = float(self._load(endpoint).sheddable)
+            guard.adapt(ttft_ms > self.late_share * query.ttft_target_ms, in_flight)
 
     def on_end(self, query: Query, endpoint: Endpoint, output_tokens: i64) -> None:
         guard = self.guards.get(endpoint.pool)
         if output_tokens:
             mean = self.output_tokens.get(query.stream, float(output_tokens))
             self.output_tokens[query.stream] = mean + (float(output_tokens) - mean) * _SMOOTHING
-            in_use = float(self._load(endpoint).sheddable)
             if guard is not None and guard.is_probing and query.sheddable:
-                guard.window = max(guard.window, min(guard.window, in_use) * (1 + 1 / in_use))
+                guard.window = max(guard.window, float(self._load(endpoint).sheddable + 1))
         self._count(query, endpoint, -1)
 
     def _count(self, query: Query, endpoint: Endpoint, change: int) -> None:
