@@ -1,5 +1,9 @@
 """A scenario in, a result out."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from msgspec import Struct
 
 from dryserve.catalog.devices import Gpu
@@ -22,6 +26,7 @@ from dryserve.workload.streams import Progress, open_sources
 from dryserve.workload.traffic import Traffic
 
 _EVENTS_BETWEEN_REPORTS = 2000
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 class Run(Struct, frozen=True):
@@ -43,6 +48,21 @@ def simulate(scenario: ScenarioSource) -> Result:
     return run(load(scenario)).result
 
 
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A run makes hardly any cycles, yet the collector would spend a fifth of it on the caches."""
+    young, *older = gc.get_threshold()
+    raises = 0 < young < _OBJECTS_BETWEEN_COLLECTIONS  # Not if another thread's run already has.
+    if raises:
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *older)
+    try:
+        yield
+    finally:
+        if raises:
+            gc.set_threshold(young, *older)
+
+
+@_rare_collections()
 def run(
     scenario: Scenario,
     *,

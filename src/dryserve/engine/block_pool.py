@@ -59,7 +59,7 @@ class BlockPool(Pool):
         return True
 
     def cache_full_blocks(self, sequence: Sequence, tokens: i64) -> None:
-        """Nobody else can match its own blocks, so they are filed only when it releases them."""
+        """Nobody else can match its own blocks, so they are filed only if it is preempted."""
         if tokens == sequence.next_full_at:  # As in a decode, which is spared the division.
             sequence.next_full_at += self.block_size
         else:
@@ -78,9 +78,12 @@ class BlockPool(Pool):
             sequence.cached_blocks = stop
 
     def release(self, sequence: Sequence) -> None:
-        if self.caching:
-            self._file(sequence, sequence.next_full_at // self.block_size - 1)
-        self.queue.put_unhashed(sequence.slots // self.block_size - sequence.cached_blocks)
+        full = sequence.next_full_at // self.block_size - 1 if self.caching else i64(0)
+        if not sequence.gone:
+            self._file(sequence, full)
+        self.queue.put_unhashed(sequence.slots // self.block_size - full)
+        if full > sequence.cached_blocks:
+            self.queue.put_last(full - sequence.cached_blocks)
         for run in reversed(_with_split_parts(sequence.runs, sequence.cached_blocks)):
             self.queue.dereference(run)
         sequence.runs.clear()

@@ -1,6 +1,7 @@
 """The batch sizes for which an engine captures CUDA graphs."""
 
 from bisect import bisect_left
+from functools import lru_cache
 
 from dryserve.engine.releases import Release
 from dryserve.engine.settings import EngineSettings
@@ -52,6 +53,15 @@ def graph_sizes(
     extras = [size for size in (max_num_seqs, budget) if size <= largest]
     sizes = sorted({*_grid(_STANDARD, largest), *extras})
     return sizes, sizes
+
+
+@lru_cache(maxsize=64)
+def padding_tables(
+    settings: EngineSettings, release: Release, gpu_family: str
+) -> tuple[list[int], list[int]]:
+    """Mixed and then decode. All replicas of a pool share them."""
+    mixed, decode = graphs_for(settings, release, gpu_family)
+    return padding_table(mixed), padding_table(decode)
 
 
 def padding_table(sizes: list[int]) -> list[int]:

@@ -5,7 +5,7 @@ from collections import deque
 from mypy_extensions import i64
 
 from dryserve.engine.batch import Batch
-from dryserve.engine.graphs import graphs_for, padding_table
+from dryserve.engine.graphs import padding_tables
 from dryserve.engine.host import STREAM_US_PER_TOKEN, Host, front_end_us, overlapped_us
 from dryserve.engine.loop import Service
 from dryserve.engine.releases import nearest_release
@@ -39,9 +39,7 @@ class Replica(Service):
         # A pipeline queues no batch beyond one for each stage, so async scheduling changes nothing.
         self.overlaps: bool = settings.async_scheduling and settings.pipeline_parallel_size == 1
         self.reach: i64 = timer.attention.reach
-        mixed, decode = graphs_for(settings, release, gpu_family)
-        self.mixed_graphs = padding_table(mixed)
-        self.decode_graphs = padding_table(decode)
+        self.mixed_graphs, self.decode_graphs = padding_tables(settings, release, gpu_family)
 
         self.tally = Tally(keep_steps)
         # What /metrics shows: the scheduler as it was when the latest step's output came.

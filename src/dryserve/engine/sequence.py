@@ -17,36 +17,37 @@ class Sequence:
     """Prefill and decode are one thing: a step moves `computed` towards `known`."""
 
     def __init__(self, request: Request, max_model_len: i64, gaps: Gaps) -> None:
-        self.request: Final = request
+        # What each step touches comes first, and so shares cache lines.
         self.known: i64 = request.input_tokens  # The prompt and the tokens generated so far.
         self.computed: i64 = 0  # Tokens whose KV exists, or is scheduled.
         self.pending: i64 = 0  # Tokens that scheduled steps will yield.
         self.final_length: i64 = min(request.input_tokens + request.output_tokens, max_model_len)
+        self.scheduled_tokens: i64 = 0  # In the latest step that it was part of.
+        self.last_partial_step: i64 = -1  # The latest step that left part of its prompt to do.
+        self.slots: i64 = 0  # The length that it can reach with no change to its blocks.
+        self.next_full_at: i64 = NEVER  # The length at which one more block can be cached.
+        self.last_token_us: i64 = NEVER
+        self.gaps: Final = gaps
         self.running = False
         self.queued = False
         self.gone = False  # It has finished, or been aborted.
         self.was_preempted = False
-        self.urgency: i64 = 0  # vLLM's sign: smaller goes first.
-        self.order: i64 = request.id  # Of arrival at this engine.
-        self.scheduled_tokens: i64 = 0  # In the latest step that it was part of.
-        self.last_partial_step: i64 = -1  # The latest step that left part of its prompt to do.
 
-        self.slots: i64 = 0  # The length that it can reach with no change to its blocks.
-        self.next_full_at: i64 = NEVER  # The length at which one more block can be cached.
-        self.extents: list[Extent] = []
         # With full attention only.
-        self.runs: list[Run] = []  # Its leading blocks, which are cached.
-        self.extent_index: i64 = 0
         self.cached_blocks: i64 = 0
         self.shared_blocks: i64 = 0  # Its leading positions that another prompt could match.
+        self.runs: list[Run] = []  # Its leading blocks, which are cached.
+        self.extent_index: i64 = 0
         # With windows or states. The counts are as of its latest admission.
         self.block_lists = _NO_LISTS
         self.prompt_blocks: i64 = 0  # That its prompt fills.
         self.resend_blocks: i64 = 0  # That the same prompt could hit, short of its last token.
         self.junction: i64 = 0  # Blocks that full attention found: there it leaves other prompts.
 
-        self.gaps: Final = gaps
-        self.last_token_us: i64 = NEVER
+        self.request: Final = request
+        self.extents: list[Extent] = []
+        self.urgency: i64 = 0  # vLLM's sign: smaller goes first.
+        self.order: i64 = request.id  # Of arrival at this engine.
         self.token_times_us: list[int] | None = None  # Kept if it may be aborted.
 
     def gain_token(self, now_us: i64) -> bool:

@@ -6,7 +6,7 @@ from random import Random
 from mypy_extensions import i64
 
 from dryserve.cluster.policies.filters import Filter
-from dryserve.cluster.policies.scorers import Scorer
+from dryserve.cluster.policies.scorers import Scorer, ScrapedScorer
 from dryserve.cluster.policies.view import Endpoint, Query
 
 
@@ -57,7 +57,11 @@ class Profile(Router):
         self, filters: list[Filter], scorers: list[Scorer], picker: str, random: Random
     ) -> None:
         self.filters = filters
-        self.scorers = scorers
+        self.scraped_scorers = [s for s in scorers if isinstance(s, ScrapedScorer)]
+        self.other_scorers = [s for s in scorers if not isinstance(s, ScrapedScorer)]
+        # What the scraped scores were last worked out for.
+        self.scored: list[Endpoint] = []
+        self.scraped_us: i64 = 0
         self.picks_highest: bool = picker == "max-score-picker"
         self.picks_by_weight: bool = picker == "weighted-random-picker"
         self.random = random
@@ -67,9 +71,8 @@ class Profile(Router):
             endpoints = narrowing.keep(query, endpoints, now_us)
             if not endpoints:
                 return None
-        for endpoint in endpoints:
-            endpoint.score = 0.0
-        for scorer in self.scorers:
+        self._start_scores(query, endpoints)
+        for scorer in self.other_scorers:
             scorer.add_scores(query, endpoints)
         if self.picks_highest:
             return highest(endpoints, self.random)
@@ -78,6 +81,20 @@ class Profile(Router):
             if any(weights):
                 return self.random.choices(endpoints, weights)[0]
         return any_of(endpoints, self.random)
+
+    def _start_scores(self, query: Query, endpoints: list[Endpoint]) -> None:
+        """A list of endpoints is replaced and never changed, and all are scraped together."""
+        if endpoints is self.scored and endpoints[0].scraped_us == self.scraped_us:
+            for endpoint in endpoints:
+                endpoint.score = endpoint.scraped_score
+            return
+        self.scored, self.scraped_us = endpoints, endpoints[0].scraped_us
+        for endpoint in endpoints:
+            endpoint.score = 0.0
+        for scorer in self.scraped_scorers:
+            scorer.add_scores(query, endpoints)
+        for endpoint in endpoints:
+            endpoint.scraped_score = endpoint.score
 
 
 def highest(endpoints: list[Endpoint], random: Random) -> Endpoint:

@@ -35,7 +35,11 @@ class PrefixScorer(Scorer):
                 endpoint.score += self.weight * score
 
 
-class CountScorer(Scorer):
+class ScrapedScorer(Scorer):
+    """Reads nothing but scraped metrics, so its scores hold until the next scrape."""
+
+
+class CountScorer(ScrapedScorer):
     """1 for the fewest waiting, or running, and 0 for the most, however close they are."""
 
     def __init__(self, choice: Choice) -> None:
@@ -55,13 +59,13 @@ class CountScorer(Scorer):
         return endpoint.waiting if self.of_queue else endpoint.running
 
 
-class KvScorer(Scorer):
+class KvScorer(ScrapedScorer):
     def add_scores(self, query: Query, endpoints: list[Endpoint]) -> None:
         for endpoint in endpoints:
             endpoint.score += self.weight * (1 - endpoint.kv_usage)
 
 
-class LoadScorer(Scorer):
+class LoadScorer(ScrapedScorer):
     def __init__(self, choice: Choice) -> None:
         super().__init__(choice)
         self.threshold: float = float(choice.settings.threshold)

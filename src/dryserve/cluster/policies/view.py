@@ -39,6 +39,11 @@ class Endpoint:
     """A replica, as the gateway knows it."""
 
     def __init__(self, index: i64, name: str, pool: str, block_size: i64, blocks: i64) -> None:
+        # For the request in hand.
+        self.matched_tokens: i64 = 0  # In whole blocks of the index.
+        self.score = 0.0
+        self.scraped_score = 0.0  # The part of it that holds until the next scrape.
+
         self.index = index
         self.name = name
         self.pool = pool
@@ -53,9 +58,6 @@ class Endpoint:
         # The gateway's own counts.
         self.in_flight: i64 = 0
         self.pending_tokens: i64 = 0  # Uncached prompt tokens of requests with no first token.
-        # For the request in hand.
-        self.matched_tokens: i64 = 0  # In whole blocks of the index.
-        self.score = 0.0
 
     def uncached_tokens(self, query: Query) -> i64:
         return max(i64(0), query.input_tokens - self.matched_tokens)
