@@ -2,11 +2,13 @@
 
 import re
 import shlex
+import subprocess
+import sys
 
 import pytest
 
-from dryserve.results.schema import Result
-from dryserve.scenario.schema import Deployment, Engine, Scenario, Workload
+from dryserve.results.schema import GatewayResult, PoolResult, ReplicaResult, Result, Series
+from dryserve.scenario import policies, schema
 
 from support import ROOT, command
 
@@ -25,9 +27,30 @@ def test_the_readme_shows_what_the_demo_prints():
     assert command("simulate", "examples/chat.yaml", cwd=ROOT).stdout.startswith(shown)
 
 
-@pytest.mark.parametrize(
-    ("page", "struct"),
-    [("results", Result), *(("scenario", s) for s in (Scenario, Workload, Deployment, Engine))],
-)
-def test_every_key_is_documented(page, struct):
-    assert [key for key in struct.__struct_fields__ if f"`{key}`" not in PAGES[page]] == []
+STRUCTS = {
+    "results": (Result, GatewayResult, PoolResult, ReplicaResult, Series),
+    "scenario": (schema.Scenario, schema.Workload, schema.Deployment, schema.Engine),
+    "traffic": (schema.Session, schema.Cycle, schema.Spike),
+    "cluster": (schema.Autoscaling, schema.ColdStart, schema.Loss),
+    "gateway": (schema.Gateway, schema.FlowControl, schema.Band),
+}
+
+
+@pytest.mark.parametrize("page", STRUCTS)
+def test_every_key_is_documented(page):
+    words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", PAGES[page]))))
+    assert {key for struct in STRUCTS[page] for key in struct.__struct_fields__} - words == set()
+
+
+@pytest.mark.parametrize("table", ["ROUTERS", "SCORERS", "FILTERS", "PICKERS", "INDEXES", "ADMISSIONS", "ORDERINGS"])
+def test_every_policy_and_setting_is_documented(table):
+    names = getattr(policies, table)
+    wanted = [*names, *(key for kind in names.values() for key in kind.__struct_fields__)]
+    assert [word for word in wanted if f"`{word}" not in PAGES["gateway"]] == []
+
+
+def test_the_admission_table_is_what_the_example_prints():
+    script = ROOT / "examples" / "compare_admission.py"
+    printed = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
+    assert printed.stdout.count("\n") == 8
+    assert printed.stdout in PAGES["gateway"]

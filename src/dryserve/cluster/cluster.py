@@ -12,8 +12,15 @@ from dryserve.workload.request import NEVER, Request
 
 
 class Cluster(Service):
-    def __init__(self, gateway: Gateway) -> None:
+    """With `lags`, replicas are brought up to date only when they are about to be looked at.
+
+    Each then takes several steps in a row, while it is in the processor's cache. No result
+    changes, provided that neither a policy nor a client reacts to an answer.
+    """
+
+    def __init__(self, gateway: Gateway, lags: bool) -> None:
         super().__init__()
+        self.lags = lags
         self.gateway = gateway
         self.finished = gateway.finished
         self.fleet = gateway.dispatcher.fleet
@@ -36,7 +43,7 @@ class Cluster(Service):
             self._reach(clock.alarm_us)
             clock.ring()
         else:
-            self._reach(agenda.next_us)
+            self._reach(self.wake_us)
             pod = agenda.pods[0]
             if pod.replica is None:  # It has ended since.
                 agenda.move_first(NEVER)
@@ -47,7 +54,8 @@ class Cluster(Service):
     def _step(self, pod: Pod, replica: Replica) -> None:
         gateway, scheduler = self.gateway, replica.scheduler
         self._publish(pod, replica)  # vLLM sends a step's KV events with its output.
-        replica.step()
+        while replica.wake_us <= self.clock.now_us:
+            replica.step()
         self.agenda.move_first(replica.wake_us)
         if replica.wake_us == NEVER:
             self._publish(pod, replica)
@@ -81,3 +89,6 @@ class Cluster(Service):
         self.wake_us = self.agenda.next_us
         if self.clock.alarm_us < self.wake_us and self.gateway.flights:
             self.wake_us = self.clock.alarm_us
+        elif self.lags:
+            next_look_us = min(min(self._scrape_us, self.sampler.next_us), self.clock.alarm_us)
+            self.wake_us = max(self.wake_us, next_look_us - 1)

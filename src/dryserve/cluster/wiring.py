@@ -18,6 +18,12 @@ from dryserve.scenario.schema import Loss, Scenario
 from dryserve.workload.request import NEVER, US_PER_S
 
 _BUCKET_SHARE = 0.5  # Assumed: of the prefill rate, which leaves the rest for decoding.
+_BLIND_TO_ANSWERS = {
+    *("llm-d", "round-robin", "random", "approximate"),
+    *("always", "token-bucket", "saturation", "utilization-detector"),
+    *("prefix-cache-scorer", "queue-scorer", "kv-cache-utilization-scorer"),
+    *("running-requests-size-scorer", "load-aware-scorer", "no-hit-lru-scorer"),
+}
 
 
 def build_cluster(
@@ -47,7 +53,7 @@ def build_cluster(
             lose = partial(_lose, fleet, pool, loss, f"{pool.place}.losses.{number}")
             fleet.clock.at(start_us + round(loss.at_s * US_PER_S), lose)
     gateway.on_empty_lane = partial(_wake_one, scalers)
-    return Cluster(gateway)
+    return Cluster(gateway, not scalers and _ignores_answers(scenario, setup))
 
 
 def usual_tokens_per_s(pools: list[Pool]) -> int:
@@ -58,11 +64,17 @@ def usual_tokens_per_s(pools: list[Pool]) -> int:
 
 def _reads_index(setup: GatewaySetup, pools: list[Pool]) -> bool:
     has_choice = len(pools) > 1 or pools[0].keys.first_replicas > 1 or pools[0].keys.autoscaling
-    choices = (setup.routing, setup.admission, setup.saturation, *setup.scorers, *setup.filters)
     return bool(
         (has_choice and setup.routing.name == "llm-d")
-        or any(c.code or c.name in ("slo-aware", "concurrency-detector") for c in choices)
+        or any(c.code or c.name in ("slo-aware", "concurrency-detector") for c in setup.choices)
     )
+
+
+def _ignores_answers(scenario: Scenario, setup: GatewaySetup) -> bool:
+    """Whether all that is decided follows from arrivals and scrapes."""
+    if any(stream.concurrency or stream.session for _, stream in scenario.streams()):
+        return False
+    return all(not choice.code and choice.name in _BLIND_TO_ANSWERS for choice in setup.choices)
 
 
 def _tenants(scenario: Scenario, pools: list[Pool]) -> list[Tenant]:

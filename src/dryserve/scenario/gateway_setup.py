@@ -29,6 +29,15 @@ class GatewaySetup(Struct, frozen=True, kw_only=True):
     warnings: list[str]
 
     @property
+    def choices(self) -> list[Choice]:
+        """Those that can read an endpoint."""
+        single = [self.routing, self.admission, self.saturation, self.prefix_index]
+        flow = self.flow_control
+        orders = [flow.ordering, *(band.ordering for band in flow.bands)] if flow else []
+        own_orders = [order for order in orders if order and order.code]
+        return [*single, *self.scorers, *self.filters, *own_orders]
+
+    @property
     def weights(self) -> dict[str, float]:
         """Of the scorers that are in use."""
         weights: dict[str, float] = {}
