@@ -3,7 +3,8 @@
 model: Qwen/Qwen3-14B
 workload:
   - {name: chat, rate: 15, priority: 1, duration_s: 200, input_tokens: 1024, output_tokens: 256}
-  - {name: batch, rate: 75, priority: -1, duration_s: 200, input_tokens: 1024, output_tokens: 256}
+  - {name: batch, rate: 75, priority: -1, duration_s: 200, input_tokens: 1024, output_tokens: 256,
+     slo: {}}  # Batch has no target, so shedding it is no miss.
 deployment:
   device: H100-SXM
   replicas: 4

@@ -20,7 +20,9 @@ GATEWAYS = {
 }
 
 scenario = yaml.safe_load(Path(__file__).with_name("admission.yaml").read_text())
-print("| Admission | Chat's P99 TTFT, ms | Chat rejected | Batch served, req/s |\n|---|---|---|---|")
+print(
+    "| Admission | Chat's P99 TTFT, ms | Chat rejected | Batch served, req/s |\n|---|---|---|---|"
+)
 for label, keys in GATEWAYS.items():
     streams = dryserve.simulate(scenario | {"gateway": scenario["gateway"] | keys}).streams
     chat, batch = streams["chat"], streams["batch"]

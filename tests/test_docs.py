@@ -42,7 +42,9 @@ def test_every_key_is_documented(page):
     assert {key for struct in STRUCTS[page] for key in struct.__struct_fields__} - words == set()
 
 
-@pytest.mark.parametrize("table", ["ROUTERS", "SCORERS", "FILTERS", "PICKERS", "INDEXES", "ADMISSIONS", "ORDERINGS"])
+@pytest.mark.parametrize(
+    "table", ["ROUTERS", "SCORERS", "FILTERS", "PICKERS", "INDEXES", "ADMISSIONS", "ORDERINGS"]
+)
 def test_every_policy_and_setting_is_documented(table):
     names = getattr(policies, table)
     wanted = [*names, *(key for kind in names.values() for key in kind.__struct_fields__)]

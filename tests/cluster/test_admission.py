@@ -67,6 +67,12 @@ def test_slo_aware_sheds_little_when_there_is_room():
     assert batch.rejected < 0.05 * batch.arrived
 
 
+def test_slo_aware_spares_a_replica_for_a_prompt_that_takes_most_of_the_target():
+    streams = overload({CHAT: 1, BATCH: 1, "workload.1.input_tokens": 4000}).streams
+    assert streams["chat"].slo.met
+    assert streams["batch"].requests.completed > 0.8 * streams["batch"].requests.arrived
+
+
 def test_slo_aware_changes_nothing_without_sheddable_traffic():
     ours, always = (
         overload({"workload.1.priority": 0, BATCH: 20, "gateway.admission": name})

@@ -1,3 +1,6 @@
+import json
+import sys
+
 import pytest
 
 import dryserve
@@ -19,6 +22,16 @@ class Nth:
 
 def broken(query, endpoints):
     return 1 / 0
+
+routed = []
+
+def route(query, endpoints):
+    print(query)
+    routed.append(query)
+    return endpoints[0]
+
+def admit(query, endpoints):
+    return len(routed) < 4
 """
 
 
@@ -111,6 +124,15 @@ def test_a_module_is_found_beside_the_scenario_and_in_the_current_folder(tmp_pat
     )
 
 
+def test_policies_of_one_module_share_its_globals_and_may_print(tmp_path):
+    (tmp_path / "mine.py").write_text(MODULE)
+    (tmp_path / "s.json").write_text(json.dumps(scenario(WORKLOAD)))
+    flags = ("--routing", "mine:route", "--admission", "mine:admit", "--json")
+    done = command("simulate", tmp_path / "s.json", *flags)
+    assert json.loads(done.stdout)["requests"]["completed"] == 4
+    assert done.stderr.count("Query(default") == 4
+
+
 def test_the_worked_example_beats_the_default_where_it_says():
     path = ROOT / "examples" / "own_policy.yaml"
     own, default = (
@@ -134,6 +156,10 @@ def test_the_exception_is_the_cause():
         ({"scorers": {lambda query, endpoints: [2]: 1}}, "from 0 to 1 for each endpoint"),
         ({"scorers": {lambda query, endpoints: 0.5: 1}}, "from 0 to 1 for each endpoint"),
         ({"flow_control": {"ordering": lambda query: "a"}}, "it must return a number"),
+        ({"flow_control": {"ordering": lambda query: 10**400}}, "raised OverflowError"),
+        ({"scorers": {lambda query, ends: (1 / 0 for _ in ends): 1}}, "raised ZeroDivisionError"),
+        ({"routing": lambda query, endpoints: sys.exit(0)}, "raised SystemExit"),
+        ({"filters": ["json:loads"]}, "gateway.filters.0 is 'json:loads'; it must be one of"),
         ({"routing": dict}, "needs a __call__ method"),
         ({"routing": "no_such_module:Policy"}, "there is no module no_such_module"),
         ({"routing": "json:load_"}, "json has no class or function load_. Did you mean load"),

@@ -80,7 +80,7 @@ def seen(workload, index, **keys):
 
 
 SLOW = {"rate": 0.2, "burstiness": float("inf"), "requests": 150, "output_tokens": 20}
-SMALL_CACHE = {"num_gpu_blocks_override": 400, "max_model_len": 2048}
+SMALL_CACHE = {"num_gpu_blocks_override": 400, "max_model_len": 2048, "block_size": 16}
 
 
 @pytest.mark.parametrize(
@@ -120,6 +120,7 @@ def test_llm_d_beats_round_robin_where_prefixes_fit_the_cluster_but_not_a_replic
         simulate(
             workload,
             replicas=8,
+            block_size=16,
             num_gpu_blocks_override=4000,
             gateway={"routing": routing, "prefix_index": index},
         ).kv.prefix_hit_rate

@@ -62,7 +62,9 @@ def test_a_pool_shrinks_after_its_window_and_cost_follows(window_s, end_s):
     assert result.energy.mean_watts == pytest.approx(idle_watts * held_s / 599, rel=0.01)
     series = result.series
     assert (series.replicas[0], series.replicas[-1]) == (3, 1)
-    assert sum(series.replicas) * series.interval_s == pytest.approx(held_s, abs=2 * series.interval_s)
+    assert sum(series.replicas) * series.interval_s == pytest.approx(
+        held_s, abs=2 * series.interval_s
+    )
 
 
 def test_a_draining_replica_answers_what_it_has_and_takes_nothing_new():
@@ -122,7 +124,8 @@ def test_with_no_replica_left_requests_wait_for_its_replacement_or_are_rejected(
 
 
 def test_losing_a_replica_that_is_not_there_warns():
-    assert any("no replica 7 at 2 s" in warning for warning in lost(0, replica=7).result.warnings)
+    for loss in ({"replica": 7}, {"at_s": 999}):
+        assert any("losses.0 does not happen" in w for w in lost(0, **loss).result.warnings)
 
 
 POOLS = [
@@ -145,6 +148,14 @@ def test_an_unbound_stream_uses_every_pool_and_one_overloaded_pool_counts():
     result = dryserve.simulate(keys | {"deployment": POOLS})
     assert [replica.requests.arrived for replica in result.replicas.values()] == [300] * 3
     assert result.overloaded
+
+
+@pytest.mark.parametrize(("rate", "starts"), [(2, False), (80, True)])
+def test_a_pool_at_zero_starts_when_those_that_it_could_help_are_over_its_target(rate, starts):
+    scaling = {"min_replicas": 0, "max_replicas": 3, "queue_length": 5}
+    pools = [{"device": "H100-SXM"}, {"device": "H100-SXM", "replicas": 0, "autoscaling": scaling}]
+    result = dryserve.simulate(scenario({"rate": rate, "duration_s": 200}) | {"deployment": pools})
+    assert bool(result.pools["pool-1"].peak_replicas) == starts
 
 
 def test_load_is_weighed_against_all_replicas():

@@ -80,7 +80,7 @@ def test_parameters_durations_and_quantities(read):
         - type: prefix-cache-affinity-filter
           parameters: {maxTTFTPenaltyMs: 5000}
         - type: utilization-detector
-          parameters: {kvCacheUtilThreshold: 0.9, metricsStalenessThreshold: 150ms}
+          parameters: {queueDepthThreshold: 999999999, metricsStalenessThreshold: 150ms}
         - type: slo-deadline-ordering-policy
         - {type: priority-holdback-policy, parameters: {minCeiling: 0.5, domain: value}}
         schedulingProfiles: [{name: p, plugins: [pluginRef: prefix-cache-affinity-filter]}]
@@ -97,7 +97,7 @@ def test_parameters_durations_and_quantities(read):
     )
     assert setup.filters[0].settings.max_ttft_penalty_ms == 5000
     assert setup.saturation.settings == policies.Utilization(
-        kv_cache_util_threshold=0.9, metrics_staleness_threshold_s=0.15
+        queue_depth_threshold=999_999_999, metrics_staleness_threshold_s=0.15
     )
     flow = setup.flow_control
     assert (flow.max_bytes, flow.max_requests, flow.ttl_s) == (2**30, 1500, 90)

@@ -18,7 +18,7 @@ TALK = {"input_tokens": 100, "output_tokens": 50, "prefix": {"tokens": 32}}
 
 def test_a_turn_quotes_the_last_answer_and_follows_it_by_the_think_time():
     stream = TALK | {"concurrency": 1, "requests": 4, "session": {"turns": 3, "think_s": 2}}
-    sent = detailed(stream).requests
+    sent = detailed(stream, block_size=16).requests
     assert [request.input_tokens for request in sent] == [100, 218, 336, 100]
     assert [b.arrival_us - a.end_us for a, b in zip(sent, sent[1:], strict=False)] == [2e6, 2e6, 0]
     # All but the answer's last token was computed: 149 and 267, in whole blocks of 16.
@@ -51,8 +51,26 @@ def test_every_deployment_gets_the_same_sessions():
     assert fast == slow
 
 
+def test_turns_count_as_they_are_sent_and_cutting_most_sessions_off_warns():
+    run = detailed(EVEN | {"rate": 1, "requests": 100, "session": {"turns": 2, "think_s": 1000}})
+    assert [request.arrival_us for request in run.requests] == [s * 10**6 for s in range(100)]
+    assert any("sessions under way" in warning for warning in run.result.warnings)
+
+
+@pytest.mark.parametrize(
+    ("keys", "warning"),
+    [
+        ({"cycle": {"swing": 0.9}}, "60 s of a cycle of 86,400 s"),
+        ({"spikes": [{"start_s": 60, "duration_s": 1, "factor": 2}]}, "workload.spikes.0 would"),
+    ],
+)
+def test_a_shape_that_the_run_is_too_short_for_warns(keys, warning):
+    assert warning in drawn({"rate": 5, "duration_s": 60, **keys})[1][0]
+
+
 def test_a_clusters_export_replays_exactly_with_its_sessions(tmp_path):
-    keys = {"replicas": 3, "gateway": {"scorers": {"session-affinity-scorer": 1}}}
+    scorers = {"session-affinity-scorer": 2, "active-request-scorer": 1}
+    keys = {"replicas": 3, "gateway": {"scorers": scorers}}
     run = detailed(TALK | {"rate": 9, "requests": 300, "session": {"turns": 4}}, **keys)
     text = io.StringIO()
     write_requests_csv(run.requests, text, list(run.result.replicas))
@@ -95,7 +113,9 @@ def test_spikes_multiply():
     ],
 )
 def test_a_preset_has_its_traces_means(preset, file):
-    trace = {"trace": str(shared(f"formats/traces/{file}"))} | ({"rate": 1} if "arxiv" in file else {})
+    trace = {"trace": str(shared(f"formats/traces/{file}"))} | (
+        {"rate": 1} if "arxiv" in file else {}
+    )
     real, made_up = drawn(trace)[0], drawn({"preset": preset, "rate": 1, "requests": 30_000})[0]
     for key in ("input_tokens", "output_tokens"):
         means = [statistics.fmean(getattr(r, key) for r in sent) for sent in (real, made_up)]
@@ -123,6 +143,16 @@ def test_time_outs_do_not_hide_an_overload():
     result = simulate({"rate": 100, "duration_s": 100, "timeout_s": 3})
     assert result.overloaded
     assert any("did not finish (timeout)" in warning for warning in result.warnings)
+
+
+def test_nor_do_expiries_at_the_gateway():
+    gateway = {"flow_control": {"ttl_s": 2}, "saturation": "concurrency-detector"}
+    assert simulate({"rate": 100, "duration_s": 100}, gateway=gateway).overloaded
+
+
+def test_answers_that_outlast_their_clients_are_no_overload():
+    workload = {"rate": 2, "duration_s": 100, "output_tokens": 8000, "timeout_s": 1}
+    assert not simulate(workload).overloaded
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import json
 import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from dryserve.cli.build import COMPILED, SLOW_NOTICE
@@ -33,9 +34,11 @@ def execute(args: Namespace) -> None:
     check_outputs([path for path in (requests_csv, timeline) if path], input_files(args, scenario))
     progress = ProgressLine()
     try:
-        done = run(
-            scenario, keep_segments=bool(requests_csv), keep_steps=bool(timeline), progress=progress
-        )
+        with redirect_stdout(sys.stderr):  # A user's policy may print.
+            keep_segments, keep_steps = bool(requests_csv), bool(timeline)
+            done = run(
+                scenario, keep_segments=keep_segments, keep_steps=keep_steps, progress=progress
+            )
     finally:
         progress.clear()
 

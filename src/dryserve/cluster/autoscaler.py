@@ -5,6 +5,7 @@ from collections import deque
 
 from dryserve.cluster.fleet import Fleet
 from dryserve.cluster.flight import Lane
+from dryserve.cluster.policies.view import Endpoint
 from dryserve.cluster.pool import Pool
 from dryserve.scenario.schema import Autoscaling
 from dryserve.workload.request import US_PER_S
@@ -36,14 +37,13 @@ class Autoscaler:
         self.period_us = round(keys.period_s * US_PER_S)
         # As in HPA, the first advice is the first size, so it cannot shrink within one window.
         self.advice = deque([(int(self.clock.now_us), pool.keys.first_replicas)])
-        self.growth: deque[tuple[int, int]] = deque()  # When it added replicas, and how many.
-        self.work_us = 0  # The front ends', which shows whether any request came.
+        self.growth: deque[tuple[int, int]] = deque()  # When it changed the size, and by how much.
         self.clock.at(self.clock.now_us + self.period_us, self._decide)
 
     def wake(self) -> None:
         """From zero at once, as an activator does."""
         if not self.pool.wanted:
-            self.advice.append((int(self.clock.now_us), 1))
+            self._remember(1)
             self.fleet.start(self.pool, 1, True)
 
     def _decide(self) -> None:
@@ -55,32 +55,41 @@ class Autoscaler:
             self.advice.popleft()
         least = min([advised, *(n for time_us, n in self.advice if time_us > now_us - up_us)])
         most = max([advised, *(n for time_us, n in self.advice if time_us > now_us - down_us)])
-        self.advice.append((now_us, advised))
+        self._remember(advised)
 
         while self.growth and self.growth[0][0] <= now_us - _GROWTH_PERIOD_US:
             self.growth.popleft()
         before = current - sum(added for _, added in self.growth)
         limit = min(keys.max_replicas, max(current, before + _GROWTH_REPLICAS, 2 * before))
         desired = max(keys.min_replicas, min(max(current, least), most, limit))
-        if desired > current:
+        if desired != current:
             self.growth.append((now_us, desired - current))
+        if desired > current:
             self.fleet.start(self.pool, desired - current, True)
         # The newest go first, and so those that are still starting.
         for pod in self.pool.wanted[desired:][::-1]:
             self.fleet.drain(pod)
 
+    def _remember(self, advised: int) -> None:
+        if self.advice and self.advice[-1][1] == advised:
+            self.advice.pop()  # The later of two equal ones outlasts the earlier.
+        self.advice.append((int(self.clock.now_us), advised))
+
     def _advise(self, current: int) -> int:
-        keys = self.keys
-        ready = [pod.endpoint for pod in self.pool.wanted if pod.is_open]
+        pods = [pod for pod in self.pool.wanted if pod.is_open]
         queued = sum(len(lane.queued) / len(lane.pools) for lane in self.lanes)
-        work_us = sum(int(pod.tally.front_end_us) for pod in self.pool.pods)
-        in_use = bool(queued or work_us > self.work_us or any(e.in_flight for e in ready))
-        self.work_us = work_us
-        if not ready:  # No metrics, so HPA holds still.
-            return max(current, int(in_use))
+        if not pods:
+            # With no metrics HPA holds still. From zero, it goes by the pools that it could help.
+            others = [lane.endpoints for lane in self.lanes if lane.endpoints]
+            needed = any(self._wish(ready, len(ready), 0) > len(ready) for ready in others)
+            return max(current, int(needed or queued > 0))
+        since_us = self.clock.now_us - self.period_us
+        in_use = queued > 0 or any(p.endpoint.in_flight or p.used_us >= since_us for p in pods)
+        return max(int(in_use), self._wish([pod.endpoint for pod in pods], current, queued))
+
+    def _wish(self, ready: list[Endpoint], current: int, queued: float) -> int:
         metrics = (
-            (queued + sum(int(endpoint.waiting) for endpoint in ready), keys.queue_length),
-            (math.fsum(endpoint.kv_usage for endpoint in ready), keys.kv_usage),
+            (queued + sum(int(endpoint.waiting) for endpoint in ready), self.keys.queue_length),
+            (math.fsum(endpoint.kv_usage for endpoint in ready), self.keys.kv_usage),
         )
-        wishes = (replicas_for(n, target, len(ready), current) for n, target in metrics if target)
-        return max(int(in_use), *wishes)
+        return max(replicas_for(n, target, len(ready), current) for n, target in metrics if target)

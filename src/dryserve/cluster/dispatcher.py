@@ -29,7 +29,7 @@ class Dispatcher:
     def send(self, flight: Flight, endpoint: Endpoint) -> bool:
         """False if the engine refuses it."""
         query, pod = flight.query, self.fleet.pods[endpoint.index]
-        query.routed_us = self.clock.now_us
+        query.routed_us = pod.used_us = self.clock.now_us
         query.tokens_ahead = endpoint.pending_tokens
         query.uncached_tokens = flight.pending_tokens = endpoint.uncached_tokens(query)
         endpoint.pending_tokens += flight.pending_tokens

@@ -42,7 +42,8 @@ class Fleet:
                 self.clock.at(now_us + pool.cold_start_us, partial(self._warmed_up, pod))
             else:
                 self._make_ready(pod)
-        pool.peak_replicas = max(pool.peak_replicas, sum([p.end_us == NEVER for p in pool.pods]))
+        held = [p for p in self.held if p.endpoint.pool == pool.name and p.end_us == NEVER]
+        pool.peak_replicas = max(pool.peak_replicas, len(held))
         self._changed()
 
     def drain(self, pod: Pod) -> None:

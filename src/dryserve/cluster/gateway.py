@@ -44,6 +44,7 @@ class Gateway:
         self.flights: dict[int, Flight] = {}  # By request id, until it ends.
         self.finished: list[Request] = []
         self.retries = 0
+        self.stranded = 0  # How often a request found no replica ready.
         self._next_try_us: i64 = NEVER
         dispatcher.fleet.on_change = self._refresh_lanes
         dispatcher.fleet.on_end = self._forget
@@ -74,6 +75,8 @@ class Gateway:
     def _forward(self, flight: Flight) -> None:
         """With no flow control it waits only for a first replica, as behind an activator."""
         lane, queues = flight.lane, self.queues
+        if not lane.endpoints:
+            self.stranded += 1
         if lane.endpoints and queues is None:
             self._route(flight)
         elif not lane.endpoints and not lane.has_future:

@@ -15,6 +15,7 @@ class Pod:
         self.tally = Tally(False)
         self.start_us = start_us
         self.ready_us: i64 = NEVER
+        self.used_us: i64 = -NEVER  # When it was last sent a request.
         self.closed_us: i64 = NEVER  # When it stopped taking requests.
         self.end_us: i64 = NEVER
         self.wake_us: i64 = NEVER  # While it is on the agenda.

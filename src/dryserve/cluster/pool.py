@@ -31,6 +31,7 @@ class Pool:
 
         self.pods: list[Pod] = []  # All that it has had.
         self.wanted: list[Pod] = []  # Starting or open.
+        self.lost: dict[int, Pod] = {}  # By the place in `losses`.
         self.peak_replicas = 0
 
     def prefill_tokens_per_s(self) -> float:

@@ -14,7 +14,7 @@ from dryserve.cluster.gateway import Gateway
 from dryserve.cluster.policies.assembly import Assembly
 from dryserve.cluster.pool import Pool
 from dryserve.scenario.gateway_setup import GatewaySetup
-from dryserve.scenario.schema import Loss, Scenario
+from dryserve.scenario.schema import Scenario
 from dryserve.workload.request import NEVER, US_PER_S
 
 _BUCKET_SHARE = 0.5  # Assumed: of the prefill rate, which leaves the rest for decoding.
@@ -50,8 +50,8 @@ def build_cluster(
         if pool.keys.autoscaling:
             scalers.append(Autoscaler(pool.keys.autoscaling, pool, fleet, gateway.lanes))
         for number, loss in enumerate(pool.keys.losses):
-            lose = partial(_lose, fleet, pool, loss, f"{pool.place}.losses.{number}")
-            fleet.clock.at(start_us + round(loss.at_s * US_PER_S), lose)
+            time_us = start_us + round(loss.at_s * US_PER_S)
+            fleet.clock.at(time_us, partial(_lose, fleet, pool, number))
     gateway.on_empty_lane = partial(_wake_one, scalers)
     return Cluster(gateway, not scalers and _ignores_answers(scenario, setup))
 
@@ -96,12 +96,10 @@ def _wake_one(scalers: list[Autoscaler], lane: Lane) -> None:
                 return
 
 
-def _lose(fleet: Fleet, pool: Pool, loss: Loss, place: str) -> None:
+def _lose(fleet: Fleet, pool: Pool, number: int) -> None:
     """The one that is named, or else the oldest."""
+    loss = pool.keys.losses[number]
     pods = pool.pods if loss.replica is None else pool.pods[loss.replica : loss.replica + 1]
-    pod = next((pod for pod in pods if pod.end_us == NEVER), None)
-    if pod is None:
-        which = "no replica" if loss.replica is None else f"no replica {loss.replica}"
-        pool.warnings.append(f"{place}: the pool has {which} at {loss.at_s:g} s, so none is lost.")
-    else:
+    if pod := next((pod for pod in pods if pod.end_us == NEVER), None):
+        pool.lost[number] = pod
         fleet.lose(pod, loss.replaced)

@@ -25,11 +25,12 @@ class Service:
 def advance(traffic: Traffic, service: Service, events: i64) -> bool:
     """Handles up to `events` arrivals and steps, and says whether more remain.
 
+    At one instant steps go first, so that a client's next request replays in the same place.
     Returning now and then lets the caller show progress, and lets Python notice Ctrl-C.
     """
     while events:
         events -= 1
-        if service.wake_us < traffic.next_us:
+        if service.wake_us <= traffic.next_us and service.wake_us != NEVER:
             service.step()
         elif traffic.next_us != NEVER:
             service.submit(traffic.send())

@@ -6,7 +6,6 @@ from mypy_extensions import i64, mypyc_attr
 
 from dryserve.hardware.step import LIMIT_NAMES, BatchShape
 
-
 _PAGE_BITS: Final = 6
 _PAGE_SIZE: Final = 64
 

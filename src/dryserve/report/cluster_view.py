@@ -17,7 +17,7 @@ _LABELS = {
     "queued": "At gateway",
     "waiting": "Waiting",
     "running": "Running",
-    "kv_usage": "KV usage",
+    "kv_usage": "Mean KV use",
     "replicas": "Replicas",
 }
 

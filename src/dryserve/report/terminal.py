@@ -25,6 +25,7 @@ _WHAT_BINDS = {
     "host-cpu": "The host CPU binds: the GPU waits for tokenising, scheduling or kernel launches.",
     "none": "Nothing binds: the GPU is idle most of the time.",
 }
+_NO_REPLICA = "For part of the run no replica is ready, so cold starts and losses set the latency."
 _METRICS = ("ttft", "tpot", "itl", "e2e")
 
 
@@ -32,7 +33,9 @@ def show(run: Run, console: Console) -> None:
     result = run.result
     headline, detail, colour = _verdict(run)
     console.print(Text.assemble((headline, f"bold {colour}"), detail))
-    if result.requests.completed:
+    if run.verdict.lacks_replicas:
+        console.print(Text(_NO_REPLICA))
+    elif result.requests.completed:
         console.print(Text(_WHAT_BINDS[result.bottleneck]))
     console.print()
     console.print(_facts(run))
@@ -91,6 +94,8 @@ def _verdict(run: Run) -> tuple[str, str, str]:
     if verdict.targets:
         return "SLO met:", f" {'; '.join(map(_against, verdict.targets))}.{doubts}", colour
     headline = "Falls behind at times:" if verdict.pressure.fell_behind else "Keeps up:"
+    if verdict.loses_requests:
+        headline = f"Loses {verdict.lost:.0%} of requests:"
     return (
         headline,
         f" P99 TTFT is {figure(result.ttft_ms.p99)} ms. No SLO was given.{doubts}",
@@ -128,7 +133,7 @@ def _facts(run: Run) -> Text:
     facts = {
         "Model": f"{run.model.name} ({run.model.weight_dtype})",
         "Server": f"\n{'':12}".join(_server(pool, result) for pool in run.pools),
-        "Gateway": _gateway(result),
+        "Gateway": _gateway(result, run.pools),
         "Requests": f"{requests} in {figure(result.duration_s)} s",
         "Streams": f"\n{'':12}".join(_losses(result)),
         "Tokens": f"{result.tokens.input:,} input, {result.tokens.output:,} output",
@@ -159,13 +164,15 @@ def _losses(result: Result) -> list[str]:
     return lines
 
 
-def _gateway(result: Result) -> str:
+def _gateway(result: Result, pools: list[Pool]) -> str:
     """Empty where it has nothing to decide."""
     gateway = result.gateway
     if len(result.replicas) == 1 and gateway.admission == "always" and not gateway.flow_control:
         return ""
     parts = [f"{gateway.routing} routing", f"admission {gateway.admission}"]
     parts += ["flow control"] * gateway.flow_control
+    lost = sum(len(pool.lost) for pool in pools)
+    parts += [f"{lost} lost replica{'s' * (lost > 1)}"] * bool(lost)
     parts += [f"{gateway.retries:,} retries"] * bool(gateway.retries)
     return ", ".join(parts)
 
@@ -177,7 +184,7 @@ def _server(pool: Pool, result: Result) -> str:
         ways = {"tp": layout.tp, "pp": layout.pp, "ep": layout.ep}
         split = f" ({', '.join(f'{key} {n}' for key, n in ways.items() if n > 1)})"
     title = nearest_release(engine.version, engine.name).title
-    count = f"{held.peak_replicas} replicas of " * (held.peak_replicas > 1)
+    count = f"{held.peak_replicas} replicas of " * (held.peak_replicas != 1)
     if held.mean_replicas != held.peak_replicas:
         count = f"{figure(held.mean_replicas)} replicas (at most {held.peak_replicas}) of "
     name = f"{pool.name}: " * (len(result.pools) > 1)

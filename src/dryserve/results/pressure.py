@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import Final
 
 from dryserve.results.work_floor import ClusterFloor
-from dryserve.workload.request import TIMEOUT, US_PER_S, Request
+from dryserve.workload.request import EXPIRED, TIMEOUT, US_PER_S, Request
 
 _POINTS: Final = 100
 _MOST_STRETCHES: Final = 8
@@ -40,7 +40,10 @@ class Pressure:
         self.serving_s = float(max([r.end_us for r in requests]) - start_us) / US_PER_S
         self.completed = sum([r.completed for r in requests])
         self.peak_backlog = max(waiting)
-        growing = too_much_work or growth > chance
+        # A backlog at the gateway stops growing when its oldest requests expire.
+        second_half = requests[len(requests) // 2 :]
+        expired = sum([r.replica < 0 and r.reason in (TIMEOUT, EXPIRED) for r in second_half])
+        growing = too_much_work or growth > chance or expired > chance
         rose = self.peak_backlog - waiting[0] > chance
         counts = (
             (growing or rose) and len(requests) >= _FEWEST_ARRIVALS and not _is_closed(requests)

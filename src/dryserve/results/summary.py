@@ -4,6 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dryserve.cluster.cluster import Cluster
+from dryserve.results.cluster_warnings import fleet_warnings, priority_warnings
 from dryserve.results.fleet_usage import FleetUsage
 from dryserve.results.latency import Measures
 from dryserve.results.pressure import Pressure, peak_load
@@ -23,7 +24,7 @@ from dryserve.results.verdict import Verdict, is_too_short, run_warnings
 from dryserve.results.work_floor import ClusterFloor
 from dryserve.scenario.gateway_setup import GatewaySetup
 from dryserve.scenario.schema import Scenario
-from dryserve.workload.request import US_PER_S, Request
+from dryserve.workload.request import TOO_LONG, US_PER_S, Request
 
 
 class Setup(Struct, frozen=True):
@@ -41,18 +42,15 @@ def summarise(requests: list[Request], cluster: Cluster, setup: Setup) -> tuple[
     duration_s = (measures.end_us - int(requests[0].arrival_us)) / US_PER_S
     streams = judge_streams(measures, gaps, setup.scenario, duration_s)
     usage = FleetUsage(cluster.fleet, measures)
-    verdict = _verdict(measures, streams, usage.floor)
+    verdict = _verdict(measures, streams, usage.floor, cluster.gateway.stranded)
     pools, replicas = usage.pool_results(verdict.troubles), usage.replica_results()
     engines = [pool.engine for pool in pools.values()]
     whole, gateway, joules = streams.whole, setup.gateway, usage.joules()
 
     warnings = setup.warnings + run_warnings(verdict, measures, engines)
-    by_priority = gateway.weighs_priority or any(e.scheduling_policy == "priority" for e in engines)
-    if measures.has_priorities and not by_priority:
-        warnings.append(
-            "Requests differ in priority, which vLLM ignores unless "
-            "deployment.engine.scheduling_policy is priority."
-        )
+    imbalance = usage.imbalance(replicas)
+    warnings += priority_warnings(measures, gateway, engines)
+    warnings += fleet_warnings(usage, verdict, imbalance, gateway)
     result = Result(
         requests=whole.requests,
         tokens=TokenCounts(measures.input_tokens, measures.output_tokens),
@@ -87,7 +85,7 @@ def summarise(requests: list[Request], cluster: Cluster, setup: Setup) -> tuple[
             admission=gateway.admission.name,
             flow_control=gateway.flow_control is not None,
             retries=cluster.gateway.retries,
-            imbalance=usage.imbalance(replicas),
+            imbalance=imbalance,
         ),
         pools=pools,
         replicas=replicas,
@@ -98,13 +96,14 @@ def summarise(requests: list[Request], cluster: Cluster, setup: Setup) -> tuple[
     return result, verdict
 
 
-def _verdict(measures: Measures, streams: Streams, floor: ClusterFloor) -> Verdict:
+def _verdict(measures: Measures, streams: Streams, floor: ClusterFloor, stranded: int) -> Verdict:
     pressure, overloading_stream = Pressure(measures.requests, floor), None
     for name, requests in streams.requests.items() if len(streams.each) > 1 else ():
         # A stream that goes on for longer must not hide another's overload.
         own = Pressure(requests, floor)
         if own.overloaded and not pressure.overloaded:
             pressure, overloading_stream = own, name
+    arrived = len(measures.requests)
     missing = [name for name, stream in streams.each.items() if stream.slo.met is False]
     return Verdict(
         targets=streams.targets,
@@ -113,6 +112,8 @@ def _verdict(measures: Measures, streams: Streams, floor: ClusterFloor) -> Verdi
         peak_load=peak_load(measures.requests, floor),
         too_short=is_too_short(measures, pressure),
         streams_that_miss=missing if streams.whole.slo.met else [],
+        lost=(arrived - measures.completed - measures.rejections.get(TOO_LONG, 0)) / arrived,
+        stranded=min(1.0, stranded / arrived),
     )
 
 

@@ -9,6 +9,7 @@ from dryserve.results.slo import Target
 from dryserve.workload.request import TOO_LONG
 
 _NEAR_SATURATION = 0.8  # Past it, steps that are a quarter slower could not keep up.
+_NOTABLE_SHARE = 0.01  # Of requests: enough to move a P99.
 _SHORT_RUN = 1 / 4  # Mean E2E over the sending window.
 
 
@@ -19,10 +20,22 @@ class Verdict(Struct, frozen=True, kw_only=True):
     peak_load: float = 0.0  # The busiest stretch's work, over the most that the server could do.
     too_short: bool
     streams_that_miss: list[str]  # Although all requests together meet the SLO.
+    # Shares of all requests.
+    lost: float = 0.0  # Shed or aborted.
+    stranded: float = 0.0  # That found no replica ready.
+
+    @property
+    def loses_requests(self) -> bool:
+        return self.lost > _NOTABLE_SHARE
+
+    @property
+    def lacks_replicas(self) -> bool:
+        return self.stranded > _NOTABLE_SHARE
 
     @property
     def near_saturation(self) -> bool:
-        return self.peak_load > _NEAR_SATURATION and not self.pressure.overloaded
+        is_past_it = self.pressure.overloaded or self.loses_requests
+        return self.peak_load > _NEAR_SATURATION and not is_past_it
 
     @property
     def troubles(self) -> set[str]:
@@ -44,7 +57,12 @@ def run_warnings(verdict: Verdict, measures: Measures, engines: list[EngineSetti
     arrived, limit = len(measures.requests), f"max_model_len ({lengths})"
     pressure = verdict.pressure
     warnings = []
-    if pressure.overloaded:
+    if verdict.lacks_replicas:
+        warnings.append(
+            f"{verdict.stranded:.0%} of requests found no replica ready, and waited for a cold "
+            "start or were rejected."
+        )
+    elif pressure.overloaded:
         warnings.append(
             "Overloaded: the backlog keeps growing, so a longer run would give longer latencies."
         )

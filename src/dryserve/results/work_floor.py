@@ -19,14 +19,15 @@ class WorkFloor:
 
     def least_time_s(self, requests: list[Request]) -> float:
         engine, attention = self.engine, self.timer.attention
+        longest: i64 = engine.max_model_len
         # A chunk is half full on average.
         reach = float(attention.reach) / (2 if attention.chunked else 1)
         tokens = turns = decode_context = local_context = pairs = local_pairs = own_kv = 0.0
         for request in requests:
             prompt, cached = float(request.input_tokens), float(request.cached_tokens)
-            decodes = float(
-                (request.output_tokens if request.failed else request.served_tokens) - 1
-            )
+            # One that timed out before its first token is taken at what it asked for.
+            asked = min(request.output_tokens, longest - request.input_tokens)
+            decodes = float(max(i64(1), request.served_tokens or asked) - 1)
             tokens += prompt - cached + decodes
             turns += 1 + decodes
             decode_context += decodes * (prompt + decodes / 2)

@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from dryserve.errors import InputError, did_you_mean, quoted
 from dryserve.scenario.keys import checked_value
-from dryserve.scenario.plug_ins import find
+from dryserve.scenario.plug_ins import Modules, find
 from dryserve.scenario.policies import Table
 from dryserve.scenario.schema import Section
 
@@ -22,19 +22,19 @@ class Choice(Struct, frozen=True):
     weight: float = 1.0  # Of a scorer.
 
 
-def choose(value: object, table: Table, place: str, takes_python: bool = True) -> Choice:
-    """From a name, a callable, or a section with either as its `name`."""
+def choose(value: object, table: Table, place: str, modules: Modules | None = None) -> Choice:
+    """From a name, or a section with a `name`. With `modules`, that may be Python code."""
     given = dict(value) if isinstance(value, dict) else {"name": value}
     name = given.pop("name", None)
     given = {key: setting for key, setting in given.items() if setting is not None}
     if isinstance(name, str) and name in table:
         return Choice(name, place, _settings(given, table[name], place, name))
-    if takes_python and callable(name):
+    if modules is not None and callable(name):
         return Choice(getattr(name, "__name__", type(name).__name__), place, _typed(given), name)
-    if takes_python and isinstance(name, str) and ":" in name:
-        return Choice(Path(name).name, place, _typed(given), find(name, place))
+    if modules is not None and isinstance(name, str) and ":" in name:
+        return Choice(Path(name).name, place, _typed(given), find(name, place, modules))
 
-    options = ", ".join(table) + ", or my_module:MyPolicy" * takes_python
+    options = ", ".join(table) + ", or my_module:MyPolicy" * (modules is not None)
     if name is None:
         raise InputError(f"{place}.name is missing. Give one of {options}.")
     if str(name).endswith((".yaml", ".yml", ".json")):

@@ -9,6 +9,7 @@ from dryserve.errors import InputError
 from dryserve.scenario import policies
 from dryserve.scenario.choices import Choice, choose
 from dryserve.scenario.keys import checked_value
+from dryserve.scenario.plug_ins import Modules
 from dryserve.scenario.schema import FlowControl, Gateway
 
 _LLM_D_KEYS = ("scorers", "filters", "picker")
@@ -54,6 +55,7 @@ class GatewaySetup(Struct, frozen=True, kw_only=True):
 
 def set_up_gateway(keys: Gateway) -> GatewaySetup:
     warnings: list[str] = []
+    modules: Modules = {}
     written = keys
     if keys.epp_config:
         from dryserve.scenario.epp.reader import read_epp_config  # Kept out of start-up.
@@ -66,23 +68,25 @@ def set_up_gateway(keys: Gateway) -> GatewaySetup:
                 )
         keys, warnings = read_epp_config(Path(keys.epp_config), keys)
 
-    def chosen(key: str, table: policies.Table, takes_python: bool = False) -> Choice:
+    def chosen(key: str, table: policies.Table, modules: Modules | None = None) -> Choice:
         value, default = getattr(keys, key), next(iter(table))
-        return choose(default if value is None else value, table, f"gateway.{key}", takes_python)
+        return choose(default if value is None else value, table, f"gateway.{key}", modules)
 
     scorers = policies.DEFAULT_WEIGHTS if keys.scorers is None else keys.scorers
     setup = GatewaySetup(
-        routing=chosen("routing", policies.ROUTERS, True),
-        scorers=[_scorer(name, value) for name, value in scorers.items() if value is not None],
+        routing=chosen("routing", policies.ROUTERS, modules),
+        scorers=[
+            _scorer(name, value, modules) for name, value in scorers.items() if value is not None
+        ],
         filters=[
             choose(value, policies.FILTERS, f"gateway.filters.{index}")
             for index, value in enumerate(keys.filters or ())
         ],
         picker=chosen("picker", policies.PICKERS),
         prefix_index=chosen("prefix_index", policies.INDEXES),
-        admission=chosen("admission", policies.ADMISSIONS, True),
+        admission=chosen("admission", policies.ADMISSIONS, modules),
         saturation=chosen("saturation", policies.DETECTORS),
-        flow_control=_flow_control(keys.flow_control),
+        flow_control=_flow_control(keys.flow_control, modules),
         scrape_interval_ms=keys.scrape_interval_ms,
         retries=keys.retries,
         warnings=warnings,
@@ -90,16 +94,17 @@ def set_up_gateway(keys: Gateway) -> GatewaySetup:
     return replace(setup, warnings=warnings + _unused_keys(written, setup))
 
 
-def _scorer(name: object, value: object) -> Choice:
+def _scorer(name: object, value: object, modules: Modules) -> Choice:
     """A section may have a `name` of its own, so that one scorer can be listed twice."""
     place = f"gateway.scorers.{getattr(name, '__name__', None) or Path(str(name)).name}"
     given = dict(value) if isinstance(value, dict) else {"weight": value}
     weight_place = f"{place}.weight" if isinstance(value, dict) else place
-    weight = checked_value(given.pop("weight", 1), policies.Weight, weight_place)
-    return replace(choose({"name": name} | given, policies.SCORERS, place), weight=weight)
+    weight = given.pop("weight", None)
+    weight = checked_value(1 if weight is None else weight, policies.Weight, weight_place)
+    return replace(choose({"name": name} | given, policies.SCORERS, place, modules), weight=weight)
 
 
-def _flow_control(keys: bool | FlowControl | None) -> FlowControl | None:
+def _flow_control(keys: bool | FlowControl | None, modules: Modules) -> FlowControl | None:
     if not keys:
         return None
     flow, place = FlowControl() if keys is True else keys, "gateway.flow_control"
@@ -116,10 +121,10 @@ def _flow_control(keys: bool | FlowControl | None) -> FlowControl | None:
             raise InputError(f"{at}.priority: two bands are for {band.priority}.")
         if band.ordering is not None:
             band = replace(
-                band, ordering=choose(band.ordering, policies.ORDERINGS, f"{at}.ordering")
+                band, ordering=choose(band.ordering, policies.ORDERINGS, f"{at}.ordering", modules)
             )
         bands.append(band)
-    ordering = choose(flow.ordering, policies.ORDERINGS, f"{place}.ordering")
+    ordering = choose(flow.ordering, policies.ORDERINGS, f"{place}.ordering", modules)
     return replace(flow, ordering=ordering, bands=bands)
 
 
@@ -130,6 +135,13 @@ def _unused_keys(keys: Gateway, setup: GatewaySetup) -> list[str]:
         unused = [f"gateway.{key}" for key in _LLM_D_KEYS if getattr(keys, key) is not None]
         unused += ["the profile in gateway.epp_config"] * bool(keys.epp_config)
         warnings += [f"Routing is {setup.routing.name}, which does not use {u}." for u in unused]
-    if keys.saturation and setup.admission.name != "saturation" and not setup.flow_control:
+    detects = setup.admission.name == "saturation" or setup.flow_control
+    if keys.saturation and not detects:
         warnings.append("gateway.saturation needs admission: saturation, or flow_control.")
+    stale_s = getattr(setup.saturation.settings, "metrics_staleness_threshold_s", None)
+    if detects and stale_s and setup.scrape_interval_ms > stale_s * 1000:
+        warnings.append(
+            f"gateway.scrape_interval_ms is over the {stale_s * 1000:g} ms after which metrics are "
+            "stale, so for part of each interval the pool counts as saturated."
+        )
     return warnings

@@ -28,6 +28,8 @@ def load(source: ScenarioSource, overrides: Iterable[tuple[str, object]] = ()) -
     for key, value in overrides:
         _override(data, key, value)
     data = checked_keys(_plain(data))
+    if isinstance(source, str | os.PathLike) and isinstance(data, dict) and "gateway" in data:
+        data["gateway"] = _with_modules_in(Path(source).parent, data["gateway"])
     try:
         scenario = msgspec.convert(data, Scenario, strict=False)
     except msgspec.ValidationError as error:
@@ -61,10 +63,10 @@ def _read_file(path: Path) -> object:
     for stream in workload if isinstance(workload, list) else [workload]:
         if isinstance(stream, dict) and isinstance(stream.get("trace"), str) and stream["trace"]:
             stream["trace"] = str(_beside(path.parent, stream["trace"]))
-    if isinstance(gateway := data.get("gateway"), dict):
-        if isinstance(gateway.get("epp_config"), str) and gateway["epp_config"]:
-            gateway["epp_config"] = str(_beside(path.parent, gateway["epp_config"]))
-        data["gateway"] = _with_modules_in(path.parent, gateway)
+    gateway = data.get("gateway")
+    picker = gateway.get("epp_config") if isinstance(gateway, dict) else None
+    if isinstance(picker, str) and picker:
+        data["gateway"]["epp_config"] = str(_beside(path.parent, picker))
     return data
 
 

@@ -10,6 +10,8 @@ from typing import Any
 
 from dryserve.errors import InputError, did_you_mean
 
+Modules = dict[Path, ModuleType]  # Those of one run, so that its policies share their globals.
+
 
 def module_file(reference: str) -> Path | None:
     """The module's source, if it is in the reference's folder (or else the current one)."""
@@ -20,13 +22,13 @@ def module_file(reference: str) -> Path | None:
     return next(found, None) if module else None
 
 
-def find(reference: str, place: str) -> Callable[..., Any]:
+def find(reference: str, place: str, modules: Modules) -> Callable[..., Any]:
     folder, module_name = _folder_and_module(reference)
     name = reference.rpartition(":")[2]
     sys.path.insert(0, str(folder.absolute()))  # So that it can import its neighbours.
     try:
-        module = _import(module_name, module_file(reference))
-    except Exception as error:
+        module = _import(module_name, module_file(reference), modules)
+    except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and module_name.startswith(error.name or "?"):
             raise InputError(
                 f"{place}: there is no module {module_name} beside the scenario, in the current "
@@ -42,7 +44,7 @@ def find(reference: str, place: str) -> Callable[..., Any]:
     return found
 
 
-def what_it_raised(error: Exception) -> str:
+def what_it_raised(error: BaseException) -> str:
     """The end of a sentence about a user's code, with the line at fault."""
     import traceback  # Kept out of start-up.
 
@@ -59,15 +61,17 @@ def _folder_and_module(reference: str) -> tuple[Path, str]:
     return Path(folder), module.removesuffix(".py")
 
 
-def _import(name: str, file: Path | None) -> ModuleType:
-    """A lone file is run afresh, since two scenarios may each have one of the same name."""
+def _import(name: str, file: Path | None, modules: Modules) -> ModuleType:
+    """A lone file is run afresh for each run, since two scenarios may each have one of the same name."""
     if file is None or "." in name or file.name == "__init__.py":
         importlib.invalidate_caches()
         return importlib.import_module(name)
     imported = sys.modules.get(name)
     if imported and getattr(imported, "__file__", None) == str(file.absolute()):
         return imported
-    module = ModuleType(f"dryserve_policy_{name}")
+    if file.resolve() in modules:
+        return modules[file.resolve()]
+    module = modules[file.resolve()] = ModuleType(f"dryserve_policy_{name}")
     module.__file__ = str(file.absolute())
     sys.modules[module.__name__] = module  # Dataclasses look their module up.
     exec(compile(file.read_bytes(), module.__file__, "exec"), vars(module))

@@ -4,10 +4,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from dryserve.scenario.schema import Count, NotNegative, Positive, Section, Share, Tokens
+from dryserve.scenario.schema import NotNegative, Positive, Section, Share, Tokens
 
 Amount = Annotated[float, Meta(ge=0.001, le=10**15)]
 Whole = Annotated[int, Meta(ge=0, le=2**40)]
+Limit = Annotated[int, Meta(ge=1, le=2**53)]  # A huge one is how llm-d users say "none".
 Weight = Annotated[float, Meta(ge=-1_000_000, le=1_000_000)]
 
 
@@ -21,7 +22,7 @@ class PrefixScore(Section, frozen=True, kw_only=True):
 
 
 class LoadScore(Section, frozen=True, kw_only=True):
-    threshold: Count = 128
+    threshold: Limit = 128
 
 
 class ActiveScore(Section, frozen=True, kw_only=True):
@@ -41,7 +42,7 @@ class Affinity(Section, frozen=True, kw_only=True):
 
 
 class Utilization(Section, frozen=True, kw_only=True):
-    queue_depth_threshold: Count = 5
+    queue_depth_threshold: Limit = 5
     kv_cache_util_threshold: Annotated[float, Meta(gt=0, le=1)] = 0.8
     metrics_staleness_threshold_s: Annotated[float, Meta(ge=0.001, le=10**9)] = 0.2
     headroom: NotNegative = 0.0
@@ -49,7 +50,7 @@ class Utilization(Section, frozen=True, kw_only=True):
 
 class Concurrency(Section, frozen=True, kw_only=True):
     concurrency_mode: Literal["requests", "tokens", "hybrid"] = "requests"
-    max_concurrency: Count = 100
+    max_concurrency: Limit = 100
     max_token_concurrency: Amount = 1_000_000
     headroom: NotNegative = 0.0
 
@@ -59,7 +60,7 @@ class Approximate(Section, frozen=True, kw_only=True):
 
     auto_tune: bool = True
     block_size_tokens: Tokens = 16
-    lru_capacity_per_server: Annotated[int, Meta(ge=1, le=2**40)] = 31_250
+    lru_capacity_per_server: Limit = 31_250
     max_prefix_tokens_to_match: Whole = 131_072
     max_prefix_blocks_to_match: Whole = 2048  # Counts only where the tokens are 0.
 

@@ -32,13 +32,31 @@ class Source:
     read_warnings: list[str]
 
     def warnings(self) -> list[str]:
-        load = self.workload
+        load, stream, place = self.workload, self.stream, self.place
+        warnings = list(self.read_warnings)
         made_up_times = load.rate or load.concurrency
-        asked_for_more = load.requests or load.stages or (load.duration_s and made_up_times)
-        if not (self.stream.ran_dry and asked_for_more):
-            return self.read_warnings
-        short = f"{self.place}: the trace ran out after {self.stream.sent:,} requests."
-        return [*self.read_warnings, short]
+        if stream.ran_dry and (load.requests or load.stages or (load.duration_s and made_up_times)):
+            warnings.append(f"{place}: the trace ran out after {stream.sent:,} requests.")
+        if (
+            stream.sessions
+            and 2 * (open_ones := len(stream.sessions.scripts)) > stream.sessions.opened
+        ):
+            warnings.append(
+                f"{place}: sending stopped with {open_ones:,} of {stream.sessions.opened:,} sessions "
+                "under way, so their load had not built up. Set a longer duration_s."
+            )
+        sending_s = load.duration_s or int(stream.latest_us) / US_PER_S
+        if load.cycle and sending_s < load.cycle.period_s / 2:
+            warnings.append(
+                f"{place}: sending lasts {sending_s:,.0f} s of a cycle of {load.cycle.period_s:,.0f} "
+                "s, so the mean rate is not `rate`."
+            )
+        warnings += [
+            f"{place}.spikes.{index} would start after sending has stopped."
+            for index, spike in enumerate(load.spikes or ())
+            if spike.start_s >= sending_s
+        ]
+        return warnings
 
 
 def open_sources(scenario: Scenario, progress: Progress) -> list[Source]:

@@ -1,7 +1,7 @@
 """Merges streams into one line of arrivals, drawn only as they are needed."""
 
 from collections.abc import Iterator
-from heapq import heappop, heappush
+from heapq import heapify, heappop, heappush
 from typing import Final
 
 from mypy_extensions import i64
@@ -27,6 +27,7 @@ class Stream:
         self.until_us: i64 = NEVER  # When the clients and the sessions stop.
         self.limit: i64 = NEVER
         self.sent: i64 = 0
+        self.latest_us: i64 = 0  # The arrival that was drawn last, later turns aside.
         self.ran_dry = False
 
     def next_request(self, now_us: i64) -> Request | None:
@@ -44,6 +45,7 @@ class Stream:
         if self.clients or self.times_us is not None:
             request.arrival_us = arrival_us
         self._label(request)
+        self.latest_us = request.arrival_us
         if self.sessions is not None:
             self.sessions.open(request)
         return request
@@ -63,7 +65,8 @@ class Stream:
         return self.next_request(answered.end_us)
 
     def _label(self, request: Request) -> None:
-        self.sent += 1
+        if self.sessions is None:
+            self.sent += 1
         request.stream_name = self.name or request.stream_name or self.default_name
         if self.priority is not None:
             request.priority = self.priority
@@ -89,10 +92,16 @@ class Traffic:
         request = heappop(self._due)[2]
         request.id = len(self.sent)
         self.sent.append(request)
+        index = request.stream_index
+        stream = self.streams[index]
+        if stream.sessions is not None:  # A turn is drawn long before it is sent, and counts now.
+            stream.sent += 1
+            if stream.sent == stream.limit:
+                self._due = [due for due in self._due if due[2].stream_index != index]
+                heapify(self._due)
         self.next_us = self._due[0][0] if self._due else NEVER
-        stream = self.streams[request.stream_index]
         if not stream.clients and not request.follows_up:
-            self._line_up(request.stream_index, stream.next_request(0))
+            self._line_up(index, stream.next_request(0))
         return request
 
     def answer(self, request: Request) -> None:

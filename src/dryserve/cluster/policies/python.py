@@ -30,12 +30,13 @@ class UserCode(Watcher):
                 raise InputError(f"{self.label} needs a __call__ method.")
 
     def ask(self, *arguments: object) -> object:
-        return self._call(self.code, arguments, self.keywords)
+        return self.call(self.code, *arguments, **self.keywords)
 
     def number(self, answer: object, wanted: str) -> float:
-        if not isinstance(answer, SupportsFloat) or math.isnan(float(answer)):
+        value = self.call(float, answer) if isinstance(answer, SupportsFloat) else None
+        if not isinstance(value, float) or math.isnan(value):
             raise self.wrong(answer, wanted)
-        return float(answer)
+        return value
 
     def wrong(self, answer: object, wanted: str) -> InputError:
         return InputError(f"{self.label} returned {quoted(answer)}; it must return {wanted}.")
@@ -51,14 +52,12 @@ class UserCode(Watcher):
 
     def _tell(self, method: str, *arguments: object) -> None:
         if hook := getattr(self.code, method, None):
-            self._call(hook, arguments, {})
+            self.call(hook, *arguments)
 
-    def _call(
-        self, code: Callable[..., object], arguments: tuple[object, ...], keywords: dict[str, Any]
-    ) -> object:
+    def call(self, code: Callable[..., Any], /, *arguments: object, **keywords: object) -> Any:
         try:
             return code(*arguments, **keywords)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             refusal = InputError(f"{self.label} {what_it_raised(error)}")
             refusal.__cause__ = error  # mypyc drops a `from`.
         raise refusal
@@ -83,7 +82,7 @@ class UserScorer(Scorer):
     def add_scores(self, query: Query, endpoints: list[Endpoint]) -> None:
         answer = self.code.ask(query, list(endpoints))
         wanted = "a list with a number from 0 to 1 for each endpoint"
-        listed = list(answer) if isinstance(answer, Iterable) else []
+        listed = self.code.call(list, answer) if isinstance(answer, Iterable) else []
         scores = [self.code.number(item, wanted) for item in listed]
         if len(scores) != len(endpoints) or not all(0 <= score <= 1 for score in scores):
             raise self.code.wrong(answer, wanted)

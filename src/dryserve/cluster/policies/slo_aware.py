@@ -11,7 +11,7 @@ from mypy_extensions import i64
 from dryserve.cluster.policies.admission import Admission
 from dryserve.cluster.policies.view import Endpoint, Query
 from dryserve.scenario.policies import Protection
-from dryserve.workload.request import US_PER_S
+from dryserve.workload.request import NEVER, US_PER_S
 
 _SMOOTHING: Final = 0.05  # The weight of a new sample in a running mean.
 _SAFE_SHARE: Final = 0.7  # Of a target. It leaves room for what is not predicted.
@@ -30,6 +30,7 @@ class Guard:
         # Cuts and growth balance when half as many are late as the target allows.
         self.growth = 1 + _CUT * may_be_late / 2
         self.us_per_token = 0.0  # The fastest prefill seen.
+        self.sessions: set[str] = set()
         self.has_timed_sheddable = False
         self.unanswered: i64 = 0  # Sheddable requests in flight.
         # Of protected requests: the last one's time, and two means.
@@ -46,9 +47,18 @@ class Guard:
         """Of a request that has this much prefill to wait for, its own included."""
         return self.overhead_us + self.us_per_token * tokens
 
+    def allows(self, tokens_ahead: i64) -> bool:
+        """Whether a protected request could wait behind that much."""
+        ttft_us = self.ttft_us(float(tokens_ahead) + self.prompt_tokens)
+        return ttft_us <= self.share * self.target_us
+
     def learn(self, query: Query, taken_us: float) -> None:
         tokens = float(max(i64(1), query.uncached_tokens))
-        self.us_per_token = min(self.us_per_token or taken_us / tokens, taken_us / tokens)
+        # A later turn may hit on its last answer, which the index may not know of.
+        if query.session not in self.sessions:
+            self.us_per_token = min(self.us_per_token or taken_us / tokens, taken_us / tokens)
+        if query.session:
+            self.sessions.add(query.session)
         if query.sheddable:
             self.has_timed_sheddable = True
             return
@@ -92,12 +102,20 @@ class SloAware(Admission):
         self.output_tokens: dict[str, float] = {}  # The mean of each stream's answers so far.
 
     def with_room(self, query: Query, endpoints: list[Endpoint], now_us: i64) -> list[Endpoint]:
-        if query.sheddable:
-            return [endpoint for endpoint in endpoints if self._has_room(query, endpoint, now_us)]
-        in_time = [e for e in endpoints if self._is_in_time(query, e)] if self.steers else []
-        return in_time or endpoints
+        if not query.sheddable:
+            return self._in_time(query, endpoints) if self.steers else endpoints
+        # While most replicas are clear, steering can keep protected requests away from another.
+        clear = sum([self._is_clear(endpoint) for endpoint in endpoints])
+        can_spare = self.steers and 2 * clear > len(endpoints) + 1
+        return [e for e in endpoints if self._has_room(query, e, can_spare, now_us)]
 
-    def _has_room(self, query: Query, endpoint: Endpoint, now_us: i64) -> bool:
+    def _is_clear(self, endpoint: Endpoint) -> bool:
+        guard = self.guards.get(endpoint.pool)
+        if guard is None or endpoint.waiting:
+            return False
+        return guard.allows(endpoint.pending_tokens)
+
+    def _has_room(self, query: Query, endpoint: Endpoint, can_spare: bool, now_us: i64) -> bool:
         guard, load = self.guards.get(endpoint.pool), self._load(endpoint)
         if guard is None:
             return True
@@ -110,8 +128,8 @@ class SloAware(Admission):
         if float(load.sheddable) >= guard.window:
             return False
         tokens = endpoint.uncached_tokens(query)
-        ahead = float(endpoint.pending_tokens + tokens)
-        if guard.ttft_us(ahead + guard.prompt_tokens) > guard.share * guard.target_us:
+        is_spared = can_spare and not endpoint.pending_tokens and not guard.allows(tokens)
+        if not is_spared and not guard.allows(endpoint.pending_tokens + tokens):
             guard.share_binds = True
             return False
         # The cache must still have room when the answers now under way are at their longest.
@@ -120,13 +138,20 @@ class SloAware(Admission):
             tokens_to_come += count * self.output_tokens.get(stream, 0.0)
         return tokens_to_come < float(endpoint.capacity_tokens)
 
-    def _is_in_time(self, query: Query, endpoint: Endpoint) -> bool:
-        """With no sheddable traffic, routing is left alone."""
-        guard = self.guards.get(endpoint.pool)
-        if guard is None or not guard.has_timed_sheddable:
-            return True
-        ttft_us = guard.ttft_us(float(endpoint.pending_tokens + endpoint.uncached_tokens(query)))
-        return not endpoint.waiting and ttft_us <= _SAFE_SHARE * query.ttft_target_ms * 1000
+    def _in_time(self, query: Query, endpoints: list[Endpoint]) -> list[Endpoint]:
+        """Or else the quickest. With no sheddable traffic, routing is left alone."""
+        guards = [self.guards.get(endpoint.pool) for endpoint in endpoints]
+        if not any(guard is not None and guard.has_timed_sheddable for guard in guards):
+            return endpoints
+        target_us = min(query.ttft_target_ms * 1000, float(NEVER))
+        ttfts_us = []
+        for endpoint, guard in zip(endpoints, guards, strict=True):
+            tokens = float(endpoint.pending_tokens + endpoint.uncached_tokens(query))
+            # Nobody knows how long a queue at the engine lasts, so it counts as a miss.
+            queue_us = target_us if endpoint.waiting else 0.0
+            ttfts_us.append(queue_us + (0.0 if guard is None else guard.ttft_us(tokens)))
+        limit_us = max(_SAFE_SHARE * target_us, min(ttfts_us))
+        return [e for e, ttft_us in zip(endpoints, ttfts_us, strict=True) if ttft_us <= limit_us]
 
     def on_routed(self, query: Query, endpoint: Endpoint) -> None:
         self._count(query, endpoint, 1)

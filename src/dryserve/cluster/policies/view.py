@@ -34,6 +34,9 @@ class Query:
     def sheddable(self) -> bool:
         return self.priority < 0
 
+    def __repr__(self) -> str:
+        return f"Query({self.stream}, {self.input_tokens} tokens at {self.arrival_s} s)"
+
 
 class Endpoint:
     """A replica, as the gateway knows it."""

@@ -1,0 +1,52 @@
+"""Warnings about the gateway and the pools, which only the run can tell."""
+
+from dryserve.engine.settings import EngineSettings
+from dryserve.results.fleet_usage import FleetUsage
+from dryserve.results.latency import Measures
+from dryserve.results.verdict import Verdict
+from dryserve.scenario.gateway_setup import GatewaySetup
+
+_UNEVEN = 1.5
+
+
+def priority_warnings(
+    measures: Measures, gateway: GatewaySetup, engines: list[EngineSettings]
+) -> list[str]:
+    admission = gateway.admission.name
+    if admission in ("saturation", "slo-aware") and all(r.priority >= 0 for r in measures.requests):
+        return [f"Admission {admission} sheds only priorities below 0, and no request has one."]
+    in_engine = any(engine.scheduling_policy == "priority" for engine in engines)
+    if measures.has_priorities and not (in_engine or gateway.weighs_priority):
+        return [
+            "Requests differ in priority, which vLLM ignores unless "
+            "deployment.engine.scheduling_policy is priority."
+        ]
+    return []
+
+
+def fleet_warnings(
+    usage: FleetUsage, verdict: Verdict, imbalance: float, gateway: GatewaySetup
+) -> list[str]:
+    warnings = []
+    if verdict.troubles and imbalance > _UNEVEN:
+        warnings.append(
+            f"Routing is uneven: one replica gets {imbalance:.1f} times its share of requests."
+        )
+    shed = verdict.loses_requests and gateway.admission.name in usage.measures.rejections
+    for pool in usage.pools:
+        if (
+            shed
+            and pool.keys.autoscaling
+            and pool.peak_replicas < pool.keys.autoscaling.max_replicas
+        ):
+            warnings.append(
+                f"{pool.place}.autoscaling stays below max_replicas while requests are shed: it "
+                "sees only those that are let in."
+            )
+        warnings += [
+            f"{pool.place}.losses.{number} does not happen: at {loss.at_s:g} s the run is over, or "
+            "the pool has no such replica."
+            for number, loss in enumerate(pool.keys.losses)
+            if number not in pool.lost
+        ]
+    return warnings
