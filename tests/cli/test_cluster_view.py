@@ -29,7 +29,7 @@ def test_a_cold_start_is_not_blamed_on_the_gpu(shown):
 
 
 def test_shedding_leads_the_verdict(shown):
-    text = shown(SHEDDABLE, gateway={"admission": "saturation"})
+    text = shown(SHEDDABLE | {"rate": 40}, gateway={"admission": "token-bucket"})
     assert text.startswith("Loses ")
     assert "Near saturation" not in text
 

@@ -158,6 +158,13 @@ def test_a_pool_at_zero_starts_when_those_that_it_could_help_are_over_its_target
     assert bool(result.pools["pool-1"].peak_replicas) == starts
 
 
+@pytest.mark.parametrize(("engine", "warns"), [("vllm", True), ("sglang", False)])
+def test_a_pool_named_after_another_engine_warns(engine, warns):
+    pool = {"device": "H100-SXM", "name": "sglang", "engine": {"name": engine}}
+    warnings = dryserve.simulate(scenario() | {"deployment": pool}).warnings
+    assert any("set deployment.engine.name" in warning for warning in warnings) == warns
+
+
 def test_load_is_weighed_against_all_replicas():
     workload = {"rate": 80, "duration_s": 60}
     assert simulate(workload, replicas=2).overloaded

@@ -119,4 +119,6 @@ def test_a_result_stored_before_energy_and_trust_still_opens():
     opened = msgspec.convert(stored, dryserve.Result).to_dict()
     assert (opened["energy"]["mean_watts"], opened["trust"]["level"]) == (None, "extrapolated")
     assert stored["engine"].items() <= opened["engine"].items()
-    assert all(opened[key] == stored[key] for key in stored.keys() - {"engine"})
+    assert all(stored["streams"][n].items() <= s.items() for n, s in opened["streams"].items())
+    assert opened["streams"].keys() == stored["streams"].keys()
+    assert all(opened[key] == stored[key] for key in stored.keys() - {"engine", "streams"})

@@ -14,6 +14,8 @@ def test_the_result_has_the_public_keys():
         "requests": {"arrived", "completed", "rejected", "unfinished"},
         "throughput": {"requests_per_s", "output_tokens_per_s"},
         "slo": {"met", "goodput_per_s"},
+        "rejections": set(),
+        "failures": set(),
     }
     sections = of_stream | {
         "tokens": {"input", "output"},
@@ -22,6 +24,8 @@ def test_the_result_has_the_public_keys():
         "streams": {"chat"},
         "energy": {"mean_watts", "joules_per_output_token"},
         "trust": {"level", "reason", "errors"},
+        "pools": {"default"},
+        "replicas": {"default-0"},
     }
     others = {
         "schema",
@@ -31,6 +35,8 @@ def test_the_result_has_the_public_keys():
         "warnings",
         "engine",
         "assumptions",
+        "gateway",
+        "series",
     }
     assert set(result) == set(sections) | others
     assert {key: set(result[key]) for key in sections} == sections

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import statistics
+from itertools import pairwise
 
 import pytest
 
@@ -20,7 +21,7 @@ def test_a_turn_quotes_the_last_answer_and_follows_it_by_the_think_time():
     stream = TALK | {"concurrency": 1, "requests": 4, "session": {"turns": 3, "think_s": 2}}
     sent = detailed(stream, block_size=16).requests
     assert [request.input_tokens for request in sent] == [100, 218, 336, 100]
-    assert [b.arrival_us - a.end_us for a, b in zip(sent, sent[1:], strict=False)] == [2e6, 2e6, 0]
+    assert [b.arrival_us - a.end_us for a, b in pairwise(sent)] == [2e6, 2e6, 0]
     # All but the answer's last token was computed: 149 and 267, in whole blocks of 16.
     assert [request.cached_tokens for request in sent] == [0, 144, 256, 32]
     assert [request.session for request in sent] == ["default-0"] * 3 + ["default-1"]
@@ -84,7 +85,7 @@ def test_a_clusters_export_replays_exactly_with_its_sessions(tmp_path):
 
 def counts(workload, edges_s):
     times_s = [request.arrival_us / 1e6 for request in drawn(EVEN | workload)[0]]
-    spans = zip(edges_s, edges_s[1:], strict=False)
+    spans = pairwise(edges_s)
     return [sum(start <= time_s < end for time_s in times_s) for start, end in spans]
 
 

@@ -1,10 +1,13 @@
 """Warnings about the gateway and the pools, which only the run can tell."""
 
+from typing import get_args
+
 from dryserve.engine.settings import EngineSettings
 from dryserve.results.fleet_usage import FleetUsage
 from dryserve.results.latency import Measures
 from dryserve.results.verdict import Verdict
 from dryserve.scenario.gateway_setup import GatewaySetup
+from dryserve.scenario.schema import EngineName
 
 _UNEVEN = 1.5
 
@@ -34,11 +37,13 @@ def fleet_warnings(
         )
     shed = verdict.loses_requests and gateway.admission.name in usage.measures.rejections
     for pool in usage.pools:
-        if (
-            shed
-            and pool.keys.autoscaling
-            and pool.peak_replicas < pool.keys.autoscaling.max_replicas
-        ):
+        if pool.name in get_args(EngineName) and pool.name != pool.keys.engine.name:
+            warnings.append(
+                f"{pool.place}.name only names the pool. To run {pool.name}, set "
+                f"{pool.place}.engine.name."
+            )
+        scaling = pool.keys.autoscaling
+        if shed and scaling and pool.peak_replicas < scaling.max_replicas:
             warnings.append(
                 f"{pool.place}.autoscaling stays below max_replicas while requests are shed: it "
                 "sees only those that are let in."

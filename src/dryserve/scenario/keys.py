@@ -78,10 +78,11 @@ def _hint(name: str, section: str) -> str:
         return " YAML needs a space after a colon."
     name = name.lower().replace("-", "_")
     name = _VLLM_NAMES.get(name, name)
-    if elsewhere := [key for key in _types() if f".{key}".endswith(f".{name}")]:
+    siblings = [k.rpartition(".")[2] for k in _types() if k and k.rpartition(".")[0] == section]
+    elsewhere = [key for key in _types() if f".{key}".endswith(f".{name}")]
+    if elsewhere and f"{name}s" not in siblings:
         nearest = max(elsewhere, key=lambda key: (key.startswith(section), -key.count(".")))
         return f" Did you mean {nearest}?"
-    siblings = [k.rpartition(".")[2] for k in _types() if k and k.rpartition(".")[0] == section]
     return did_you_mean(name, siblings) or f" The keys there are {', '.join(siblings)}."
 
 

@@ -62,7 +62,7 @@ def _folder_and_module(reference: str) -> tuple[Path, str]:
 
 
 def _import(name: str, file: Path | None, modules: Modules) -> ModuleType:
-    """A lone file is run afresh for each run, since two scenarios may each have one of the same name."""
+    """A lone file is run afresh for each run: two scenarios may each have one of that name."""
     if file is None or "." in name or file.name == "__init__.py":
         importlib.invalidate_caches()
         return importlib.import_module(name)

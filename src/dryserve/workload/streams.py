@@ -37,19 +37,17 @@ class Source:
         made_up_times = load.rate or load.concurrency
         if stream.ran_dry and (load.requests or load.stages or (load.duration_s and made_up_times)):
             warnings.append(f"{place}: the trace ran out after {stream.sent:,} requests.")
-        if (
-            stream.sessions
-            and 2 * (open_ones := len(stream.sessions.scripts)) > stream.sessions.opened
-        ):
+        sessions = stream.sessions
+        if sessions and 2 * len(sessions.scripts) > sessions.opened:
             warnings.append(
-                f"{place}: sending stopped with {open_ones:,} of {stream.sessions.opened:,} sessions "
-                "under way, so their load had not built up. Set a longer duration_s."
+                f"{place}: sending stopped with {len(sessions.scripts):,} of {sessions.opened:,} "
+                "sessions under way, so their load had not built up. Set a longer duration_s."
             )
         sending_s = load.duration_s or int(stream.latest_us) / US_PER_S
         if load.cycle and sending_s < load.cycle.period_s / 2:
             warnings.append(
-                f"{place}: sending lasts {sending_s:,.0f} s of a cycle of {load.cycle.period_s:,.0f} "
-                "s, so the mean rate is not `rate`."
+                f"{place}: sending lasts {sending_s:,.0f} s of a cycle of "
+                f"{load.cycle.period_s:,.0f} s, so the mean rate is not `rate`."
             )
         warnings += [
             f"{place}.spikes.{index} would start after sending has stopped."

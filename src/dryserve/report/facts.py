@@ -1,0 +1,89 @@
+"""What was run and its totals, a line for each."""
+
+from rich.text import Text
+
+from dryserve.cluster.pool import Pool
+from dryserve.engine.releases import nearest_release
+from dryserve.report.figures import figure
+from dryserve.results.schema import Result
+from dryserve.results.verdict import by_reason
+from dryserve.simulation import Run
+
+
+def fact_lines(run: Run) -> Text:
+    result = run.result
+    counts, kv, cost = result.requests, result.kv, result.cost
+    requests = f"{counts.completed:,} completed"
+    if counts.completed < counts.arrived:
+        requests += f", {counts.rejected:,} rejected, {counts.unfinished:,} unfinished,"
+    throughput = (
+        f"{figure(result.throughput.requests_per_s)} req/s, "
+        f"{figure(result.throughput.output_tokens_per_s)} output tokens/s"
+    )
+    if result.slo.goodput_per_s is not None:
+        throughput += f", {figure(result.slo.goodput_per_s)} req/s within the SLO"
+    price = "unknown" if cost.usd_per_hour is None else f"${cost.usd_per_hour:,.2f} an hour"
+    if cost.usd_per_million_output_tokens is not None:
+        price += f", ${cost.usd_per_million_output_tokens:,.2f} per million output tokens"
+    power = f"{figure(result.energy.mean_watts)} W in the GPUs"
+    if result.energy.joules_per_output_token is not None:
+        power += f", {figure(result.energy.joules_per_output_token)} J per output token"
+    facts = {
+        "Model": f"{run.model.name} ({run.model.weight_dtype})",
+        "Server": f"\n{'':12}".join(_server(pool, result) for pool in run.pools),
+        "Gateway": _gateway(result, run.pools),
+        "Requests": f"{requests} in {figure(result.duration_s)} s",
+        "Streams": f"\n{'':12}".join(_losses(result)),
+        "Tokens": f"{result.tokens.input:,} input, {result.tokens.output:,} output",
+        "Throughput": throughput,
+        "KV cache": (
+            f"{kv.capacity_tokens:,} tokens, {kv.prefix_hit_rate:.1%} prefix hits, "
+            f"{kv.preemptions:,} preemptions"
+        ),
+        "Cost": price,
+        "Power": power,
+    }
+    lines = (
+        Text.assemble((f"{label:<12}", "bold"), value) for label, value in facts.items() if value
+    )
+    return Text("\n").join(lines)
+
+
+def _losses(result: Result) -> list[str]:
+    """Who bore them, where there were any."""
+    if len(result.streams) == 1 or result.requests.completed == result.requests.arrived:
+        return []
+    lines = []
+    for name, stream in result.streams.items():
+        counts = stream.requests
+        line = f"{name}: {counts.completed:,} of {counts.arrived:,} completed"
+        lost = stream.rejections | stream.failures
+        lines.append(f"{line} (lost to {by_reason(lost)})" if lost else line)
+    return lines
+
+
+def _gateway(result: Result, pools: list[Pool]) -> str:
+    """Empty where it has nothing to decide."""
+    gateway = result.gateway
+    if len(result.replicas) == 1 and gateway.admission == "always" and not gateway.flow_control:
+        return ""
+    parts = [f"{gateway.routing} routing", f"admission {gateway.admission}"]
+    parts += ["flow control"] * gateway.flow_control
+    lost = sum(len(pool.lost) for pool in pools)
+    parts += [f"{lost} lost replica{'s' * (lost > 1)}"] * bool(lost)
+    parts += [f"{gateway.retries:,} retries"] * bool(gateway.retries)
+    return ", ".join(parts)
+
+
+def _server(pool: Pool, result: Result) -> str:
+    layout, engine, held = pool.server.layout, pool.server.settings, result.pools[pool.name]
+    split = ""
+    if layout.pp > 1 or layout.ep > 1:
+        ways = {"tp": layout.tp, "pp": layout.pp, "ep": layout.ep}
+        split = f" ({', '.join(f'{key} {n}' for key, n in ways.items() if n > 1)})"
+    title = nearest_release(engine.version, engine.name).title
+    count = f"{held.peak_replicas} replicas of " * (held.peak_replicas != 1)
+    if held.mean_replicas != held.peak_replicas:
+        count = f"{figure(held.mean_replicas)} replicas (at most {held.peak_replicas}) of "
+    name = f"{pool.name}: " * (len(result.pools) > 1)
+    return f"{name}{count}{layout.gpus} x {held.device}{split}, {title} {engine.version}"
