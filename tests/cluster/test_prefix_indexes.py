@@ -40,6 +40,8 @@ def test_the_approximate_index_equals_an_lru_of_block_hashes(sent, capacity, mos
         request = query(tokens, segments)
         index.look_up(request, candidates, 0)
         assert [endpoint.matched_tokens for endpoint in candidates] == expected
+        holders = sorted(endpoint.index for endpoint in request.holders)
+        assert holders == [number for number, tokens in enumerate(expected) if tokens]
         assert request.indexed_tokens == len(blocks) * BLOCK
 
         index.note_routed(request, candidates[target])

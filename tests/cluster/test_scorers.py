@@ -8,7 +8,9 @@ from cluster.parts import assembly, endpoints, query
 
 
 def scores(scorers, candidates, request=None):
-    assembly(scorers=scorers).router().route(request or query(), candidates, 0)
+    request = request or query()
+    request.holders = [endpoint for endpoint in candidates if endpoint.matched_tokens]
+    assembly(scorers=scorers).router().route(request, candidates, 0)
     return [endpoint.score for endpoint in candidates]
 
 

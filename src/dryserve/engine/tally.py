@@ -6,16 +6,15 @@ from mypy_extensions import i64, mypyc_attr
 
 from dryserve.hardware.step import LIMIT_NAMES, BatchShape
 
-_PAGE_BITS: Final = 6
-_PAGE_SIZE: Final = 64
+_LONG_GAP_US: Final = 65_536
 
 
 class Gaps:
     """How often each gap between two tokens occurred, in microseconds."""
 
     def __init__(self) -> None:
-        # Neighbouring gaps share a page, which keeps the table within the processor's cache.
-        self._pages: dict[int, list[int]] = {}
+        self._short: list[int] = []  # Indexed by the gap, which misses the cache less than a dict.
+        self._long: dict[int, int] = {}
         # A step gives most of its sequences the same gap, so its repeats are counted first.
         self.latest_us: i64 = 0
         self.repeats: i64 = 0
@@ -29,12 +28,8 @@ class Gaps:
         """In order of the gaps."""
         self._count(self.latest_us, self.repeats)
         self.repeats = 0
-        return {
-            number * _PAGE_SIZE + offset: count
-            for number in sorted(self._pages)
-            for offset, count in enumerate(self._pages[number])
-            if count
-        }
+        short = {gap_us: count for gap_us, count in enumerate(self._short) if count}
+        return short | {gap_us: count for gap_us, count in sorted(self._long.items()) if count}
 
     def take_back(self, token_times_us: list[int]) -> None:
         """Those of a request that did not complete, which no latency counts."""
@@ -42,10 +37,12 @@ class Gaps:
             self._count(token_times_us[index] - token_times_us[index - 1], -1)
 
     def _count(self, gap_us: i64, times: i64) -> None:
-        page = self._pages.get(gap_us >> _PAGE_BITS)
-        if page is None:
-            page = self._pages[gap_us >> _PAGE_BITS] = [0] * _PAGE_SIZE
-        page[gap_us & (_PAGE_SIZE - 1)] += int(times)
+        if gap_us >= _LONG_GAP_US:
+            self._long[gap_us] = self._long.get(gap_us, 0) + int(times)
+            return
+        if gap_us >= len(self._short):
+            self._short.extend([0] * (gap_us + 1 - len(self._short)))
+        self._short[gap_us] += int(times)
 
 
 @mypyc_attr(acyclic=True)

@@ -49,8 +49,7 @@ class ApproximateIndex(PrefixIndex):
         """Up to the first block that nobody has, an endpoint earns each block that it has."""
         whole = (query.input_tokens + self.block - 1) // self.block * self.block
         query.indexed_tokens = min(whole, self.most_tokens)
-        for endpoint in endpoints:
-            endpoint.matched_tokens = 0
+        self.clear_matches(query)
         for key, first, end in self._ranges(query):
             holdings = self.holdings.get(key)
             if holdings is None:
@@ -58,7 +57,8 @@ class ApproximateIndex(PrefixIndex):
             reach = _reach(holdings, first, end)
             for holding in holdings:
                 if holding.first < reach:
-                    holding.endpoint.matched_tokens += min(holding.end, reach) - holding.first
+                    endpoint, tokens = holding.endpoint, min(holding.end, reach) - holding.first
+                    self.match(endpoint, endpoint.matched_tokens + tokens)
             if reach < end:
                 return
 

@@ -31,8 +31,7 @@ class PreciseIndex(PrefixIndex):
         """An endpoint's match is its unbroken run from the first block."""
         self._apply_due(self._on_the_way, now_us)
         self._apply_due(self._guesses, now_us)
-        for endpoint in endpoints:
-            endpoint.matched_tokens = 0
+        self.clear_matches(query)
         block = endpoints[0].block_size
         query.indexed_tokens = query.input_tokens // block * block
         for key, end in query.prefix:
@@ -44,9 +43,9 @@ class PreciseIndex(PrefixIndex):
                     endpoint = holding.endpoint
                     if holding.first <= endpoint.matched_tokens < min(holding.end, end):
                         if holding.end > end:
-                            endpoint.matched_tokens = end - end % endpoint.block_size
+                            self.match(endpoint, end - end % endpoint.block_size)
                         else:
-                            endpoint.matched_tokens = holding.end
+                            self.match(endpoint, holding.end)
                             may_go_on = may_go_on or holding.end + endpoint.block_size <= end
 
     def note_routed(self, query: Query, endpoint: Endpoint) -> None:

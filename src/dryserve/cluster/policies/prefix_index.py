@@ -29,13 +29,26 @@ class PrefixIndex:
 
     def __init__(self) -> None:
         self.holdings: dict[int, list[Holding]] = {}
+        self._holders: list[Endpoint] = []
 
     @abstractmethod
     def look_up(self, query: Query, endpoints: list[Endpoint], now_us: i64) -> None:
-        """Sets `matched_tokens` of the endpoints, and `indexed_tokens` of the query."""
+        """Sets `matched_tokens` of endpoints, and `indexed_tokens` and `holders` of the query."""
 
     @abstractmethod
     def note_routed(self, query: Query, endpoint: Endpoint) -> None: ...
+
+    def clear_matches(self, query: Query) -> None:
+        """Only those of the last look-up, which in a large pool are few."""
+        for endpoint in self._holders:
+            endpoint.matched_tokens = 0
+        self._holders.clear()
+        query.holders = self._holders
+
+    def match(self, endpoint: Endpoint, tokens: i64) -> None:
+        if tokens and not endpoint.matched_tokens:
+            self._holders.append(endpoint)
+        endpoint.matched_tokens = tokens
 
     def forget(self, endpoint: Endpoint) -> None:
         for holdings in list(self.holdings.values()):

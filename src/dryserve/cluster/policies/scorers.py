@@ -25,14 +25,15 @@ class PrefixScorer(Scorer):
 
     def add_scores(self, query: Query, endpoints: list[Endpoint]) -> None:
         whole, mix = float(query.indexed_tokens), self.length_weight
-        for endpoint in endpoints:
-            if endpoint.matched_tokens and whole:
-                matched = float(endpoint.matched_tokens)
-                score = min(1.0, matched / whole)
-                if mix:
-                    length = min(1.0, matched / self.length_scale)
-                    score = mix * length * length + (1 - mix) * score
-                endpoint.score += self.weight * score
+        if not whole:
+            return
+        for endpoint in query.holders:  # Nothing reads the score of one that is no candidate.
+            matched = float(endpoint.matched_tokens)
+            score = min(1.0, matched / whole)
+            if mix:
+                length = min(1.0, matched / self.length_scale)
+                score = mix * length * length + (1 - mix) * score
+            endpoint.score += self.weight * score
 
 
 class ScrapedScorer(Scorer):

@@ -1,8 +1,12 @@
 """What a gateway can see. No output length, and nothing of a replica but its metrics."""
 
+from typing import Final
+
 from mypy_extensions import i64, mypyc_attr
 
 from dryserve.workload.request import NEVER, US_PER_S
+
+_NOBODY: Final[list["Endpoint"]] = []
 
 
 @mypyc_attr(acyclic=True)
@@ -21,6 +25,7 @@ class Query:
         # For each shared part of the prompt, a hash of all up to there, and where it ends.
         self.prefix: list[tuple[int, i64]] = []
         self.indexed_tokens: i64 = 0  # What a whole match in the prefix index would be.
+        self.holders = _NOBODY  # While it is in hand: the endpoints with any matched tokens.
         # Set when it is routed.
         self.routed_us: i64 = NEVER
         self.uncached_tokens: i64 = 0
