@@ -20,7 +20,7 @@ MAX_MIB = 300
 REPLICAS = (4, 16, 64, 256)
 MAX_SLOWDOWN = 2
 MAX_MEMORY_GROWTH = 1.1
-REQUESTS = 50_000
+REQUESTS = 100_000  # As in B.
 
 
 def at_size(replicas: int) -> float:
