@@ -191,3 +191,14 @@ def test_a_json_run_from_flags_imports_nothing_heavy():
     imported = command(*SMALL, "--json", PYTHONPROFILEIMPORTTIME="1").stderr
     assert "msgspec" in imported
     assert not re.search(r"\| +(rich|yaml|numpy|huggingface_hub)\b", imported)
+
+
+def test_a_name_that_the_locale_cannot_show_is_escaped(tmp_path):
+    stream = {"rate": 5, "requests": 5, "input_tokens": 100, "output_tokens": 10}
+    streams = [{"name": name, **stream} for name in ("café", "tea")]
+    path = tmp_path / "scenario.json"
+    path.write_text(json.dumps(scenario() | {"workload": streams}))
+    shown = command("simulate", path, PYTHONIOENCODING="ascii")
+    assert (shown.returncode, "caf\\xe9" in shown.stdout) == (0, True)
+    printed = command("simulate", path, "--json", PYTHONIOENCODING="ascii").stdout
+    assert set(json.loads(printed)["streams"]) == {"café", "tea"}

@@ -103,6 +103,12 @@ def test_same_requests(tmp_path, name):
     assert (rows(requests), warnings) == (EXPECTED, [])
 
 
+def test_a_typeset_minus_is_a_minus(tmp_path):
+    content = f"{HEADER},priority\n0,100,5,\N{MINUS SIGN}1\n1,100,5,2\n"
+    requests, warnings = drawn(saved(tmp_path, content))
+    assert ([request.priority for request in requests], warnings) == ([-1, 2], [])
+
+
 def test_simultaneous_rows_arrive_in_one_order_whatever_the_files(tmp_path):
     lines = [f"{i // 10},{100 + i},5" for i in range(30)]
     forward, backward = (

@@ -1,5 +1,6 @@
 """The `dryserve` command. It uses argparse: Typer takes longer to import than most runs take."""
 
+import io
 import os
 import sys
 from argparse import ArgumentParser
@@ -25,6 +26,8 @@ class _Parser(ArgumentParser):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every locale has a name's letters.
     try:
         _dispatch()
         sys.stdout.flush()

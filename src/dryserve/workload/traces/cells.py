@@ -95,7 +95,7 @@ class Numbers:
 
 
 def _tidy(cell: str) -> str:
-    text = unicodedata.normalize("NFKC", cell).strip()
+    text = unicodedata.normalize("NFKC", cell).strip().replace("\N{MINUS SIGN}", "-")
     return text.replace(" ", "").replace("'", "") if _SPACED.fullmatch(text) else text
 
 
