@@ -1,0 +1,1 @@
+"""The pages that `--html` writes. Start with `pages.py`."""

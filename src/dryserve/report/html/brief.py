@@ -1,0 +1,35 @@
+"""What was asked, in a sentence, for a reader who has not seen the scenario."""
+
+from typing import Any
+
+from dryserve.report.html.run_sections import run_facts
+from dryserve.results.figures import counted, figure
+from dryserve.simulation import Run
+from dryserve.workload.request import US_PER_S, Request
+
+_RESHAPING = ("session", "spikes", "cycle")  # With these, `rate` is not the mean of requests.
+
+
+def brief(run: Run | None, scenario: dict[str, Any] | None = None) -> list[str]:
+    if run is None:
+        return []
+    requests = run.requests
+    server = " and ".join(line.strip() for line in run_facts(run)["Server"].split("\n"))
+    read = sum(int(request.input_tokens) for request in requests) / len(requests)
+    written = sum(int(request.output_tokens) for request in requests) / len(requests)
+    return [
+        f"{run.model.name} on {server}, serving {_load(requests, scenario)} with {read:,.0f} "
+        f"tokens in and {written:,.0f} out on average."
+    ]
+
+
+def _load(requests: list[Request], scenario: dict[str, Any] | None) -> str:
+    """The rate that was asked for where it is known, since those drawn only come near it."""
+    stream = scenario["workload"] if scenario else None
+    if isinstance(stream, dict) and stream.get("rate") and not any(map(stream.get, _RESHAPING)):
+        rate = float(stream["rate"])
+        return f"{rate:,.0f} req/s" if rate.is_integer() else f"{figure(rate)} req/s"
+    sending_s = (int(requests[-1].arrival_us) - int(requests[0].arrival_us)) / US_PER_S
+    if not sending_s:
+        return counted(len(requests), "request")
+    return f"about {figure((len(requests) - 1) / sending_s)} req/s"

@@ -1,0 +1,100 @@
+"""Cost against latency, with the frontier and the SLO."""
+
+import math
+
+from dryserve.report.html.axes import axis
+from dryserve.report.html.colours import BLUE, GREEN, GREY, INK, RED
+from dryserve.report.html.frontier import Option, frontier, latencies
+from dryserve.report.html.parts import Chart
+from dryserve.report.html.plot import Rule, plot, position
+from dryserve.report.html.traces import Dot, Spec, line, marks, short
+from dryserve.results.figures import dollars
+
+_WIDEST = 5  # Times the slowest that matters. Beyond it, points would crush the rest together.
+_LOG_BEYOND = 6
+_MOST_LABELS = 24
+_HOLDS, _FAILS, _OFF_SCALE = "circle", "x", "triangle-right-open"
+
+
+def cost_chart(title: str, unit: str, options: list[Option], chosen: Option | None) -> Chart:
+    """`chosen` is one of `options`."""
+    measure, values, limit = latencies(options)
+    edge = _edge(options, values, limit)
+    dots = [_dot(option, value, edge) for option, value in zip(options, values, strict=True)]
+    # An overloaded run has no settled latency, and a lucky seed must not undercut the answer.
+    fair = [
+        (value, option.usd)
+        for option, value in zip(options, values, strict=True)
+        if not option.why_not or (limit and limit < value <= edge and not option.result.overloaded)
+    ]
+    steps = [Dot(value, usd, "") for value, usd in frontier(fair)]
+    x = axis(measure, [limit, *(dot.x for dot in dots)], _LOG_BEYOND)
+    y = axis(unit, [dot.y for dot in dots], _LOG_BEYOND) | {"tickprefix": "$"}
+    if 0.01 <= min(option.usd for option in options) < 1:
+        y["tickformat"] = ",.2f"
+    traces = [
+        line("Frontier", steps * (len(steps) > 1), GREY, shape="hv") | {"hoverinfo": "skip"},
+        marks("Holds" if limit else "Keeps up", [d for d in dots if d.symbol == _HOLDS], BLUE),
+        marks("Fails", [dot for dot in dots if dot.symbol == _FAILS], RED, 7),
+        marks("Off the scale", [dot for dot in dots if dot.symbol == _OFF_SCALE], RED),
+    ]
+    labelled = [
+        (dot, short(o.label))
+        for o, dot in zip(options, dots, strict=True)
+        if o.label and o is not chosen
+    ]
+    if chosen:
+        star = dots[options.index(chosen)]._replace(symbol="star")
+        name, colour = ("Closest", INK) if chosen.why_not else ("Cheapest", GREEN)
+        traces.append(marks(name, [star], colour, 17))
+        labelled.insert(0, (star, f"<b>{short(chosen.name)}</b>"))
+    traces.append(_labels(labelled[:_MOST_LABELS]))
+    rules, shapes = ([Rule("x", limit, "SLO")], [_beyond(limit, x)]) if limit else ([], [])
+    caption = "Lower is cheaper, and left is faster."
+    if len(steps) > 1:
+        caption += " The frontier joins those that no other beats on both."
+    return Chart(title, plot(traces, x, y, rules, shapes=shapes), caption, "tall")
+
+
+def _edge(options: list[Option], values: list[float], limit: float | None) -> float:
+    """The latency at which all slower points are drawn."""
+    finite = [value for value in values if math.isfinite(value)]
+    holding = [value for option, value in zip(options, values, strict=True) if not option.why_not]
+    matters = max([*holding, limit or 0.0, min(finite, default=0.0)])
+    return _WIDEST * matters or 1.0
+
+
+def _dot(option: Option, latency: float, edge: float) -> Dot:
+    state = option.why_not or "; ".join(target.describe() for target in option.targets)
+    hover = f"{option.name}\n{dollars(option.usd)}\n{state}".strip()
+    if latency > edge:
+        return Dot(edge, option.usd, hover, _OFF_SCALE)
+    return Dot(latency, option.usd, hover, _FAILS if option.why_not else _HOLDS)
+
+
+def _labels(labelled: list[tuple[Dot, str]]) -> Spec:
+    """draw.js moves each aside, or hides it; the first have the first choice."""
+    return marks("", [dot for dot, _ in labelled], INK) | {
+        "mode": "text",
+        "text": [label for _, label in labelled],
+        "hoverinfo": "skip",
+    }
+
+
+def _beyond(limit: float, x_axis: Spec) -> Spec:
+    """Tints the side that misses the SLO."""
+    low, high = x_axis["range"]
+    start = (position(x_axis, limit) - low) / (high - low)
+    return {
+        "type": "rect",
+        "layer": "below",
+        "fillcolor": RED,
+        "opacity": 0.05,
+        "line": {"width": 0},
+        "xref": "paper",
+        "x0": start,
+        "x1": 1,
+        "yref": "paper",
+        "y0": 0,
+        "y1": 1,
+    }

@@ -1,0 +1,116 @@
+"""What only the page of a plan has."""
+
+from dryserve.planning.answers import Candidate, Plan
+from dryserve.report.findings import plan_findings, price_source, settings
+from dryserve.report.html.cost_chart import cost_chart
+from dryserve.report.html.frontier import Option
+from dryserve.report.html.load_curve import load_charts
+from dryserve.report.html.parts import Cell, Chart, Section, Table, Tile, cells
+from dryserve.report.html.run_tables import latency_cell
+from dryserve.report.html.words import sentence
+from dryserve.results.figures import counted, dollars, figure
+
+_IN_TILES = ("Cost", "Price")
+
+
+def plan_tiles(plan: Plan) -> list[Tile]:
+    best = plan.best
+    if best is None:
+        return []
+    gpus = f"{counted(best.gpus, 'GPU')} at {dollars(best.price.usd_per_gpu_hour)}"
+    tiles = [
+        Tile("An hour", dollars(best.usd_per_hour), f"{gpus} ({price_source(best)})"),
+        Tile("A month", dollars(best.usd_per_month), "running day and night"),
+        Tile(
+            "A million output tokens", dollars(best.usd_per_million_output_tokens), "at this load"
+        ),
+    ]
+    if plan.headroom is not None:
+        tiles.append(Tile("Headroom", f"{plan.headroom:.0%}", "more load still holds"))
+    if slower := plan.slower_steps:
+        label = f"If steps are {slower.slowdown - 1:.0%} slower"
+        remedy = "more replicas would not help"
+        if slower.replicas:
+            remedy = f"{slower.replicas:,} replicas hold, at {dollars(slower.usd_per_hour)} an hour"
+        fails = Tile(label, "Fails", remedy, "bad")
+        tiles.append(
+            Tile(label, "Holds", "with no more GPUs", "good") if slower.survives else fails
+        )
+    return tiles
+
+
+def plan_sections(plan: Plan) -> list[Section]:
+    findings = {key: text for key, text in plan_findings(plan).items() if key not in _IN_TILES}
+    searched = f"{counted(plan.options, 'option')} searched, in {counted(plan.runs, 'run')}."
+    tables = [_candidate_table(plan.candidates)] if plan.candidates else []
+    if plan.ruled_out:
+        tables.append(_ruled_out_table(plan.ruled_out))
+    commands = {}
+    if shown := plan.best or plan.closest:
+        commands = {"Start each replica": shown.command, "Measure it": shown.bench_command}
+    return [
+        Section("Cost against latency", charts=_cost_charts(plan), facts=findings),
+        Section("The best of each device", searched, tables=tables),
+        Section("Latency against load", charts=load_charts(plan.capacity) if plan.capacity else []),
+        Section("Run it" if plan.best else "Try the closest", commands=commands),
+    ]
+
+
+def _cost_charts(plan: Plan) -> list[Chart]:
+    def option(candidate: Candidate) -> Option:
+        return Option(
+            candidate.label,
+            candidate.usd_per_hour,
+            candidate.result,
+            candidate.targets,
+            candidate.why_not,
+            candidate.device if candidate in plan.candidates else "",
+        )
+
+    chosen = plan.best or plan.closest
+    tried = [chosen, *plan.candidates, plan.next_cheaper, plan.one_replica_fewer, *plan.others]
+    # The first of each is kept: a later one was run on fewer seeds.
+    distinct: dict[str, Option] = {}
+    for candidate in filter(None, tried):
+        distinct.setdefault(f"{candidate.label} {settings(candidate)}", option(candidate))
+    if not distinct:
+        return []
+    title = "Nothing that was tried holds, at any cost"
+    if plan.best:
+        does = "holds the SLO" if plan.best.targets else "keeps up"
+        title = f"Nothing tried below {dollars(plan.best.usd_per_hour)} an hour {does}"
+    options = list(distinct.values())
+    return [cost_chart(title, "Cost an hour", options, options[0] if chosen else None)]
+
+
+def _candidate_table(candidates: list[Candidate]) -> Table:
+    names = [target.name for target in candidates[0].targets]
+    rows = []
+    for candidate in candidates:
+        latencies = [latency_cell(target.reached_ms, target) for target in candidate.targets]
+        level = candidate.result.trust.level
+        rows.append(
+            [
+                Cell(candidate.label, detail=settings(candidate)),
+                Cell(dollars(candidate.usd_per_hour), detail=price_source(candidate)),
+                Cell(dollars(candidate.usd_per_month)),
+                Cell(dollars(candidate.usd_per_million_output_tokens)),
+                *(latencies or cells(figure(candidate.result.ttft_ms.p99))),
+                Cell(level, "" if level == "validated" else "muted"),
+            ]
+        )
+    figures = [
+        "An hour",
+        "A month",
+        "A million tokens",
+        *(f"{n}, ms" for n in names or ["P99 TTFT"]),
+    ]
+    return Table(["Deployment", *figures, "Trust"], rows, range(1, 1 + len(figures)))
+
+
+def _ruled_out_table(ruled_out: dict[str, str]) -> Table:
+    devices: dict[str, list[str]] = {}
+    for device, why in ruled_out.items():
+        devices.setdefault(why, []).append(device)
+    rows = [cells(", ".join(names), sentence(why)) for why, names in devices.items()]
+    return Table(["Ruled out", "Why"], rows)

@@ -1,0 +1,132 @@
+"""What is read from each point of a sweep, and its table and cost chart."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from dryserve.planning.answers import Row, Sweep
+from dryserve.report.findings import as_text
+from dryserve.report.html.cost_chart import cost_chart
+from dryserve.report.html.frontier import Option
+from dryserve.report.html.parts import Cell, Chart, Table, cells
+from dryserve.report.html.run_tables import latency_cell
+from dryserve.report.html.words import duration, sentence
+from dryserve.results.figures import dollars, figure
+from dryserve.results.schema import Result
+from dryserve.results.slo import Target
+
+_KEPT_SHARE = 0.99  # A run that completes fewer is not said to keep up.
+
+
+class Metric(NamedTuple):
+    name: str
+    unit: str
+    write: Callable[[float | None], str]
+    of_result: Callable[[Result], float | None]
+
+    @property
+    def heading(self) -> str:
+        return f"{self.name}, {self.unit}"
+
+    def target(self, row: Row) -> Target | None:
+        return next((t for t in row.targets if sentence(t.name) == self.name), None)
+
+    def read(self, row: Row) -> float | None:
+        if target := self.target(row):
+            return target.reached_ms if math.isfinite(target.reached_ms) else None
+        return self.of_result(row.result) if row.result else None
+
+
+def metrics(rows: list[Row]) -> list[Metric]:
+    """Every target, and the P99 of TTFT and TPOT if those have none; then throughput and cost."""
+    targets = {target.name: target for row in rows for target in row.targets}
+    free = [m for m in ("ttft", "tpot") if all(t.metric != m for t in targets.values())]
+    shown = [*targets.values(), *(Target(metric, "p99", math.inf, 0.0) for metric in free)]
+    return [
+        *map(_latency, shown),
+        Metric(
+            "Output",
+            "tokens/s",
+            lambda n: f"{figure(n)} tokens/s",
+            lambda r: r.throughput.output_tokens_per_s,
+        ),
+        Metric(
+            "Cost of a million tokens", "$", dollars, lambda r: r.cost.usd_per_million_output_tokens
+        ),
+    ]
+
+
+def _latency(target: Target) -> Metric:
+    def read(result: Result) -> float | None:
+        group = result.streams.get(target.stream) if target.stream else result
+        latency = getattr(group, f"{target.metric}_ms", None)
+        ms: float | None = getattr(latency, target.statistic, None)
+        return ms
+
+    return Metric(sentence(target.name), "ms", duration, read)
+
+
+def row_name(row: Row, keys: list[str]) -> str:
+    """Keys go by their last part, where that tells them apart."""
+    lasts = [key.rpartition(".")[2] for key in keys]
+    names = lasts if len(set(lasts)) == len(keys) else keys
+    return ", ".join(f"{n} {as_text(row.values[key])}" for n, key in zip(names, keys, strict=True))
+
+
+def why_not(row: Row) -> str | None:
+    if row.result is None:
+        return "Refused"
+    if row.result.overloaded:
+        return "Overloaded"
+    counts = row.result.requests
+    if not row.targets and counts.completed < _KEPT_SHARE * counts.arrived:
+        return "Loses requests"
+    return "SLO missed" if row.result.slo.met is False else None
+
+
+def sweep_table(sweep: Sweep) -> Table:
+    *shown, _ = metrics(sweep.rows)
+    rows = []
+    for row in sweep.rows:
+        values = cells(*(as_text(row.values[key]) for key in sweep.keys))
+        if row.result is None:
+            rows.append([*values, Cell(f"Refused: {row.error}", "muted")])
+            continue
+        fault, counts, cost = why_not(row), row.result.requests, row.result.cost
+        lost = counts.arrived - counts.completed
+        verdict = Cell(
+            fault or ("SLO met" if row.targets else "Keeps up"),
+            "bad" if fault else "good",
+            f"{lost:,} of {counts.arrived:,} requests lost" * bool(lost),
+        )
+        figures = [latency_cell(metric.read(row), metric.target(row)) for metric in shown]
+        costs = cells(dollars(cost.usd_per_hour), dollars(cost.usd_per_million_output_tokens))
+        rows.append([*values, verdict, *figures, *costs, Cell(row.result.bottleneck)])
+    first = len(sweep.keys) + 1
+    numbers = [*(metric.heading for metric in shown), "An hour", "A million tokens"]
+    headings = [*sweep.keys, "Verdict", *numbers, "What binds"]
+    return Table(headings, rows, range(first, first + len(numbers)))
+
+
+def sweep_cost_charts(sweep: Sweep) -> list[Chart]:
+    """By the token where the load varies, since an hour then buys different amounts of work."""
+    by_token = any(key.startswith("workload") for key in sweep.keys)
+    options = []
+    for row in sweep.rows:
+        if result := row.result:
+            usd = (
+                result.cost.usd_per_million_output_tokens if by_token else result.cost.usd_per_hour
+            )
+            if usd is not None:
+                name = row_name(row, sweep.keys)
+                options.append(Option(name, usd, result, row.targets, why_not(row), name))
+    if not options:
+        return []
+    unit = "per million output tokens" if by_token else "an hour"
+    holding = [option for option in options if not option.why_not]
+    best = min(holding, key=lambda option: (option.usd, option.result.ttft_ms.p99), default=None)
+    title = "No point holds, at any cost"
+    if best:
+        does = "meets the SLO" if best.targets else "keeps up"
+        title = f"The cheapest that {does} costs {dollars(best.usd)} {unit}: {best.name}"
+    return [cost_chart(title, f"Cost {unit}", options, best)]
