@@ -60,6 +60,7 @@ HOT_MODULES = [
     "hardware/gpu/roof",
     "hardware/gpu/step_time",
     "hardware/step",
+    "planning/hopeless",
     "results/latency",
     "results/pressure",
     "results/work_floor",

@@ -23,7 +23,7 @@ def pytest_report_header():
 def pytest_sessionstart():
     source = Path(__file__).parent.parent / "src" / "dryserve"
     installed = Path(dryserve.__file__).parent
-    for pattern in ("*.py", "*.csv", "*.toml", "*.json", "*.jsonl"):
+    for pattern in ("*.py", "*.csv", "*.toml", "*.json", "*.jsonl", "*.html", "*.css", "*.js"):
         for path in source.rglob(pattern):
             copy = installed / path.relative_to(source)
             if not copy.exists() or copy.read_bytes() != path.read_bytes():

@@ -1,7 +1,7 @@
 """A scenario in, a result out."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from msgspec import Struct
@@ -22,7 +22,7 @@ from dryserve.scenario.gateway_setup import GatewaySetup, set_up_gateway
 from dryserve.scenario.load import load
 from dryserve.scenario.schema import Scenario, ScenarioSource
 from dryserve.workload.request import NEVER, Request
-from dryserve.workload.streams import Progress, open_sources
+from dryserve.workload.streams import Progress, Source, open_sources
 from dryserve.workload.traffic import Traffic
 
 _EVENTS_BETWEEN_REPORTS = 2000
@@ -49,7 +49,7 @@ def simulate(scenario: ScenarioSource) -> Result:
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
+def rare_collections() -> Iterator[None]:
     """A run makes hardly any cycles, yet the collector would spend a fifth of it on the caches."""
     young, *older = gc.get_threshold()
     raises = 0 < young < _OBJECTS_BETWEEN_COLLECTIONS  # Not if another thread's run already has.
@@ -62,7 +62,7 @@ def _rare_collections() -> Iterator[None]:
             gc.set_threshold(young, *older)
 
 
-@_rare_collections()
+@rare_collections()
 def run(
     scenario: Scenario,
     *,
@@ -72,36 +72,51 @@ def run(
     table: Constants | None = None,
 ) -> Run:
     """Runs a scenario that `load` has checked. What is kept costs memory, and changes no figure."""
-    pools = [Pool(scenario, index, table or constants()) for index in range(len(scenario.pools()))]
-    gateway = set_up_gateway(scenario.gateway)
-    sources = open_sources(scenario, progress)
-    traffic = Traffic([source.stream for source in sources], keep_segments)
-    if traffic.next_us == NEVER:
-        raise InputError("workload: its spikes hold the rate at 0, so nothing would be sent.")
-    cluster = build_cluster(scenario, gateway, pools, traffic.next_us, keep_steps)
-
-    counts = [source.expected_requests or 0 for source in sources]
-    while advance(traffic, cluster, _EVENTS_BETWEEN_REPORTS):
-        progress("requests simulated", traffic.answered, sum(counts) if all(counts) else None)
-
-    warnings = [warning for pool in pools for warning in pool.warnings] + gateway.warnings
-    warnings += [warning for source in sources for warning in source.warnings()]
-    assumptions = _assumptions(pools, gateway, traffic)
-    setup = Setup(scenario, gateway, list(dict.fromkeys(warnings)), assumptions)
-    result, verdict = summarise(traffic.sent, cluster, setup)
-    steps = [step for pod in cluster.fleet.pods for step in pod.tally.steps or ()]
-    first = pools[0].server
-    return Run(
-        result,
-        first.model,
-        first.gpu,
-        first.layout.tp,
-        verdict,
-        traffic.sent,
-        steps,
-        first.layout,
-        pools,
+    simulation = Simulation(
+        scenario, lambda: open_sources(scenario, progress), keep_segments, keep_steps, table
     )
+    counts = [source.expected_requests or 0 for source in simulation.sources]
+    while simulation.advance(_EVENTS_BETWEEN_REPORTS):
+        answered = simulation.traffic.answered
+        progress("requests simulated", answered, sum(counts) if all(counts) else None)
+    return simulation.finish()
+
+
+class Simulation:
+    """A run under way. Its sources are opened last, so that a long trace delays no refusal."""
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        sources: Callable[[], list[Source]],
+        keep_segments: bool = False,
+        keep_steps: bool = False,
+        table: Constants | None = None,
+    ) -> None:
+        self.scenario = scenario
+        self.pools = [Pool(scenario, n, table or constants()) for n in range(len(scenario.pools()))]
+        self.gateway = set_up_gateway(scenario.gateway)
+        self.sources = sources()
+        self.traffic = Traffic([source.stream for source in self.sources], keep_segments)
+        start_us = self.traffic.next_us
+        if start_us == NEVER:
+            raise InputError("workload: its spikes hold the rate at 0, so nothing would be sent.")
+        self.cluster = build_cluster(scenario, self.gateway, self.pools, start_us, keep_steps)
+
+    def advance(self, events: int) -> bool:
+        """Whether more remain."""
+        return advance(self.traffic, self.cluster, events)
+
+    def finish(self) -> Run:
+        pools, gateway, requests = self.pools, self.gateway, self.traffic.sent
+        warnings = [warning for pool in pools for warning in pool.warnings] + gateway.warnings
+        warnings += [warning for source in self.sources for warning in source.warnings()]
+        assumptions = _assumptions(pools, gateway, self.traffic)
+        setup = Setup(self.scenario, gateway, list(dict.fromkeys(warnings)), assumptions)
+        result, verdict = summarise(requests, self.cluster, setup)
+        steps = [step for pod in self.cluster.fleet.pods for step in pod.tally.steps or ()]
+        model, gpu, layout = pools[0].server.model, pools[0].server.gpu, pools[0].server.layout
+        return Run(result, model, gpu, layout.tp, verdict, requests, steps, layout, pools)
 
 
 def _assumptions(pools: list[Pool], gateway: GatewaySetup, traffic: Traffic) -> list[str]:

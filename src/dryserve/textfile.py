@@ -70,3 +70,16 @@ def open_text(path: Path) -> Iterator[TextIO]:
 def read_text(path: Path) -> str:
     with open_text(path) as file:
         return file.read()
+
+
+def as_text_cell(text: str) -> str:
+    """A spreadsheet runs a CSV cell that looks like a formula, unless an apostrophe leads."""
+    return f"'{text}" if _is_like_formula(text) else text
+
+
+def from_text_cell(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _is_like_formula(cell) else cell
+
+
+def _is_like_formula(text: str) -> bool:
+    return text.lstrip("' \t\r\n").startswith(("=", "+", "-", "@"))

@@ -28,6 +28,7 @@ class Gpu(Struct, frozen=True, kw_only=True):
     idle_asleep: bool = False  # That figure is for a sleeping card, and understates a server's.
     timed_like: str | None = None  # A GPU with a like chip, whose kernel timings stand in.
     source: str
+    desktop: bool = False  # A GeForce or workstation card, which `plan` takes only if asked.
 
 
 @cache
@@ -35,9 +36,9 @@ def gpus() -> tuple[Gpu, ...]:
     return read_rows("gpus.csv", Gpu)
 
 
-def find_gpu(name: str) -> Gpu:
+def find_gpu(name: str, place: str = "deployment.device") -> Gpu:
     for gpu in gpus():
         if gpu.name.lower() == name.lower():
             return gpu
     hint = did_you_mean(name, (gpu.name for gpu in gpus())) or " See `dryserve list devices`."
-    raise InputError(f"deployment.device: there is no {quoted(name)} in the catalogue.{hint}")
+    raise InputError(f"{place}: there is no {quoted(name)} in the catalogue.{hint}")

@@ -4,7 +4,13 @@ from functools import cache
 
 from msgspec import Struct
 
+from dryserve.catalog.devices import find_gpu
 from dryserve.catalog.tables import read_rows
+from dryserve.errors import InputError, did_you_mean, quoted
+from dryserve.scenario.keys import checked_value
+from dryserve.scenario.schema import NotNegative, Prices
+
+OWN = "your own"  # In place of a provider.
 
 
 class Price(Struct, frozen=True, kw_only=True):
@@ -29,6 +35,27 @@ def prices() -> tuple[Price, ...]:
     return read_rows("prices.csv", Price)
 
 
-def lowest_price(device: str) -> Price | None:
-    offers = (price for price in prices() if price.device == device)
+def lowest_price(device: str, provider: str | None = None) -> Price | None:
+    offers = (p for p in prices() if p.device == device and provider in (None, p.provider))
     return min(offers, key=lambda price: price.usd_per_gpu_hour, default=None)
+
+
+def price_of(device: str, keys: Prices) -> Price | None:
+    """The scenario's own price if it has one, or else the lowest of its provider, or of all."""
+    provider = keys.provider and keys.provider.lower()
+    providers = sorted({price.provider for price in prices()})
+    if provider and provider not in providers:
+        hint = did_you_mean(provider, providers) or f" There are {', '.join(providers)}."
+        raise InputError(f"prices.provider: no prices are listed for {quoted(provider)}.{hint}")
+    own: dict[str, float] = {}
+    for name, value in keys.usd_per_gpu_hour.items():
+        gpu = find_gpu(name, "prices.usd_per_gpu_hour")
+        if gpu.name in own:
+            raise InputError(f"prices.usd_per_gpu_hour: {gpu.name} is priced twice.")
+        if value is not None:
+            own[gpu.name] = checked_value(value, NotNegative, f"prices.usd_per_gpu_hour.{name}")
+    if device not in own:
+        return lowest_price(device, provider)
+    return Price(
+        provider=OWN, instance="", device=device, gpus=1, usd_per_hour=own[device], source=OWN
+    )

@@ -6,17 +6,20 @@ import sys
 from argparse import ArgumentParser
 from typing import NoReturn
 
-from dryserve.cli import listing, simulate, validate
+from dryserve.cli import capacity, listing, plan, simulate, sweep, validate
+from dryserve.cli.answering import INTERRUPTED
 from dryserve.cli.build import version_line
 from dryserve.errors import InputError, did_you_mean
 
 _COMMANDS = {
     "simulate": (simulate, "How does this deployment behave?"),
+    "capacity": (capacity, "What is the highest rate that holds the SLO?"),
+    "plan": (plan, "What is the cheapest deployment that holds the SLO?"),
+    "sweep": (sweep, "How do results move with any keys, and which values are best?"),
     "validate": (validate, "How accurate is this tool?"),
     "list": (listing, "What is in the catalogue?"),
 }
 _BAD_INPUT = 2
-_INTERRUPTED = 130
 _PIPE_CLOSED = 141
 
 
@@ -29,20 +32,22 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every locale has a name's letters.
     try:
-        _dispatch()
+        status = _dispatch()
         sys.stdout.flush()
+        if status:
+            sys.exit(status)
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(_BAD_INPUT)
     except KeyboardInterrupt:
-        sys.exit(_INTERRUPTED)
+        sys.exit(INTERRUPTED)
     except BrokenPipeError:
         # Python would otherwise complain when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(_PIPE_CLOSED)
 
 
-def _dispatch() -> None:
+def _dispatch() -> int:
     # No abbreviations: a new flag would change what an old script's mean.
     parser = _Parser(
         prog="dryserve", description="A dry run of an LLM serving deployment.", allow_abbrev=False
@@ -62,6 +67,7 @@ def _dispatch() -> None:
     if args.version:
         print(version_line())
     elif args.command:
-        _COMMANDS[args.command][0].execute(args)
+        return _COMMANDS[args.command][0].execute(args) or 0
     else:
         parser.print_help()
+    return 0

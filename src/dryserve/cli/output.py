@@ -25,7 +25,11 @@ def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
             raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def write_whole(path: Path, write: Callable[[TextIO], None]) -> None:
+def write_text(path: Path, text: str) -> None:
+    write_whole(path, lambda file: file.write(text))
+
+
+def write_whole(path: Path, write: Callable[[TextIO], object]) -> None:
     """A name that ends in .gz is compressed."""
     target = path.resolve()
     partial = target.with_name(f".dryserve-{os.getpid()}.partial")

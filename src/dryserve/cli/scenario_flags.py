@@ -1,10 +1,13 @@
 """The flags that build a scenario: a file, short forms of the common keys, and --set."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import Any
 
 from dryserve.errors import InputError
-from dryserve.scenario.load import load, parse_assignment
+from dryserve.scenario.files import files_named
+from dryserve.scenario.load import load, parse_assignment, plain, read
 from dryserve.scenario.schema import Scenario
 
 # A flag is named after the last part of its key, `name` aside. The schema checks its value.
@@ -33,16 +36,18 @@ _FLAGS = {
     "workload.timeout_s": ("S", "how long a client waits for a whole answer (default: for ever)"),
     "slo.ttft_p99_ms": ("MS", "target for the time to the first token"),
     "slo.tpot_p99_ms": ("MS", "target for the time per output token"),
+    "prices.provider": ("NAME", "whose prices to use (default: the lowest of all)"),
     "seed": ("N", "seed of the random draws (default 0)"),
 }
 
 
-def add_scenario_flags(parser: ArgumentParser) -> None:
+def add_scenario_flags(parser: ArgumentParser, without: Collection[str] = ()) -> None:
     group = parser.add_argument_group("scenario (flags replace the file's keys)")
     group.add_argument("file", nargs="?", type=Path, metavar="FILE", help="YAML or JSON")
     for key, (metavar, text) in _FLAGS.items():
         flag = "--" + key.removesuffix(".name").rpartition(".")[2].replace("_", "-")
-        group.add_argument(flag, dest=key, action="append", metavar=metavar, help=text)
+        if key not in without:
+            group.add_argument(flag, dest=key, action="append", metavar=metavar, help=text)
     group.add_argument(
         "--set",
         action="append",
@@ -53,19 +58,21 @@ def add_scenario_flags(parser: ArgumentParser) -> None:
 
 
 def scenario_from(args: Namespace) -> Scenario:
-    """A later flag replaces an earlier one, and --set comes after them all."""
-    given = {key: texts for key in _FLAGS if (texts := getattr(args, key))}
+    return load(keys_from(args))
+
+
+def keys_from(args: Namespace, own: Iterable[tuple[str, object]] = ()) -> dict[str, Any]:
+    """A later flag replaces an earlier one, the command's own come next, and --set last."""
+    given = {key: texts for key in _FLAGS if (texts := getattr(args, key, None))}
     if len(given.get("workload.trace", [])) > 1:
         raise InputError("--trace is given twice. To mix traces, make workload a list of streams.")
     flags = [(key, _value(key, texts[-1])) for key, texts in given.items()]
-    return load(args.file or {}, [*flags, *map(parse_assignment, args.set)])
+    return read(args.file or {}, [*flags, *own, *map(parse_assignment, args.set)])
 
 
-def input_files(args: Namespace, scenario: Scenario) -> list[Path]:
-    model = Path(scenario.model)
-    traces = [Path(stream.trace) for _, stream in scenario.streams() if stream.trace]
-    others = [Path(path) for path in (args.file, scenario.gateway.epp_config) if path]
-    return [model, model / "config.json", *traces, *others]
+def input_files(args: Namespace, scenario: object) -> list[Path]:
+    """Of a `Scenario`, or of any keys and values."""
+    return [*filter(None, [args.file]), *files_named(plain(scenario))]
 
 
 def _value(key: str, text: str) -> object:

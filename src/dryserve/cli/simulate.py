@@ -1,22 +1,19 @@
 """`dryserve simulate`."""
 
-import json
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import redirect_stdout
 from pathlib import Path
 
+from dryserve.cli.answering import add_output_flags, console, print_json, working
 from dryserve.cli.build import COMPILED, SLOW_NOTICE
-from dryserve.cli.output import check_outputs, write_whole
-from dryserve.cli.progress import ProgressLine
+from dryserve.cli.output import check_outputs, write_text, write_whole
 from dryserve.cli.scenario_flags import add_scenario_flags, input_files, scenario_from
 from dryserve.simulation import run
 
 
 def add_flags(parser: ArgumentParser) -> None:
     add_scenario_flags(parser)
-    group = parser.add_argument_group("output")
-    group.add_argument("--json", action="store_true", help="print the result as JSON")
+    group = add_output_flags(parser)
     group.add_argument(
         "--requests-csv",
         type=Path,
@@ -31,26 +28,24 @@ def add_flags(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> None:
     scenario = scenario_from(args)
     requests_csv, timeline = args.requests_csv, args.timeline
-    check_outputs([path for path in (requests_csv, timeline) if path], input_files(args, scenario))
-    progress = ProgressLine()
-    try:
-        with redirect_stdout(sys.stderr):  # A user's policy may print.
-            keep_segments, keep_steps = bool(requests_csv), bool(timeline)
-            done = run(
-                scenario, keep_segments=keep_segments, keep_steps=keep_steps, progress=progress
-            )
-    finally:
-        progress.clear()
+    check_outputs(
+        list(filter(None, (requests_csv, timeline, args.html))), input_files(args, scenario)
+    )
+    with working() as progress:
+        keep_segments, keep_steps = bool(requests_csv), bool(timeline)
+        done = run(scenario, keep_segments=keep_segments, keep_steps=keep_steps, progress=progress)
 
     # Each report is imported only when it is asked for: start-up is most of a small run.
     if args.json:
-        print(json.dumps(done.result.to_dict(), indent=2))
+        print_json(done.result.to_dict())
     else:
-        from rich.console import Console
-
         from dryserve.report.terminal import show
 
-        show(done, Console(highlight=False))
+        show(done, console())
+    if args.html:
+        from dryserve.report.html.pages import simulate_page
+
+        write_text(args.html, simulate_page(done))
     if requests_csv:
         from dryserve.report.requests_csv import write_requests_csv
 

@@ -9,7 +9,6 @@ from dryserve.cluster.clock import Clock
 from dryserve.cluster.pod import Agenda, Pod
 from dryserve.cluster.policies.view import Endpoint
 from dryserve.cluster.pool import Pool
-from dryserve.engine.replica import Replica
 from dryserve.engine.tally import Gaps
 from dryserve.workload.request import NEVER
 
@@ -75,11 +74,7 @@ class Fleet:
             self._changed()
 
     def _make_ready(self, pod: Pod) -> None:
-        pool = self.pools[pod.endpoint.pool]
-        server = pool.server
-        replica = Replica(
-            server.settings, pool.timer, server.gpu.family, self.keep_steps, pool.host
-        )
+        replica = self.pools[pod.endpoint.pool].new_replica(self.keep_steps)
         replica.tally.gaps = self.gaps
         if self.publishes_kv_events:
             replica.scheduler.pool.cache.events = []

@@ -1,13 +1,14 @@
 """A pool of equal replicas: what they are, what they cost, and how long one takes to start."""
 
-from dryserve.catalog.prices import lowest_price
+from dryserve.catalog.prices import OWN, price_of
 from dryserve.cluster.pod import Pod
+from dryserve.engine.replica import Replica
 from dryserve.engine.server import start_server
 from dryserve.hardware.gpu.constants import Constants
 from dryserve.hardware.gpu.power import power_assumptions
 from dryserve.hardware.gpu.rates import rate_assumptions
 from dryserve.hardware.step import BatchShape
-from dryserve.scenario.schema import Scenario
+from dryserve.scenario.schema import Prices, Scenario
 from dryserve.workload.request import US_PER_S
 
 # Both assumed. The first covers a node, the image and the engine's own start.
@@ -26,13 +27,21 @@ class Pool:
             *rate_assumptions(model, gpu, layout.gpus),
             *power_assumptions(gpu, table.fitted),
         ]
-        self.usd_per_hour = self._price()  # Of one replica.
+        if self.keys.slowdown > 1:
+            self.assumptions.append(
+                f"Steps take {self.keys.slowdown:g} times as long ({self.place}.slowdown)."
+            )
+        self.usd_per_hour = self._price(scenario.prices)  # Of one replica.
         self.cold_start_us = self._cold_start_us()
 
         self.pods: list[Pod] = []  # All that it has had.
         self.wanted: list[Pod] = []  # Starting or open.
         self.lost: dict[int, Pod] = {}  # By the place in `losses`.
         self.peak_replicas = 0
+
+    def new_replica(self, keep_steps: bool = False) -> Replica:
+        server = self.server
+        return Replica(server.settings, self.timer, server.gpu.family, keep_steps, self.host)
 
     def prefill_tokens_per_s(self) -> float:
         """Of one replica, on one prompt that fills a step."""
@@ -43,20 +52,24 @@ class Pool:
         shape.add(tokens, tokens)
         return tokens * self.server.layout.pp / self.timer.price(shape, 0)[0]
 
-    def _price(self) -> float | None:
+    def _price(self, keys: Prices) -> float | None:
         gpu = self.server.gpu
+        price = price_of(gpu.name, keys)
         if self.keys.usd_per_hour is not None:
             return self.keys.usd_per_hour
-        if (price := lowest_price(gpu.name)) is None:
+        if price is None:
+            where = f" at {keys.provider}" if keys.provider else ""
             self.warnings.append(
-                f"The catalogue has no price for {gpu.name}: set {self.place}.usd_per_hour."
+                f"The catalogue has no price for {gpu.name}{where}: set {self.place}.usd_per_hour."
             )
             return None
-        which = "" if self.place == "deployment" else f" for {gpu.name}"
-        self.assumptions.append(
-            f"${price.usd_per_gpu_hour:.2f} a GPU-hour is the lowest on-demand price listed{which} "
-            f"({price.provider}, {price.date})."
-        )
+        if price.provider != OWN:
+            which = "" if self.place == "deployment" else f" for {gpu.name}"
+            which += " by that provider" * bool(keys.provider)
+            self.assumptions.append(
+                f"${price.usd_per_gpu_hour:.2f} a GPU-hour is the lowest on-demand price "
+                f"listed{which} ({price.provider}, {price.date})."
+            )
         return price.usd_per_gpu_hour * self.server.layout.gpus
 
     def _cold_start_us(self) -> int:

@@ -18,11 +18,11 @@ def front_end_us(input_tokens: i64) -> i64:
 
 
 class Host:
-    def __init__(self, fitted: Fitted, engine: str) -> None:
+    def __init__(self, fitted: Fitted, engine: str, slowdown: float = 1.0) -> None:
         # All else between the client and the scheduler.
         self.hand_over_us: i64 = round(fitted.engines[engine].hand_over_us)
-        self.step_us: float = fitted.shared.host_step_us
-        self.step_us_per_sequence: float = fitted.shared.host_us_per_sequence
+        self.step_us: float = slowdown * fitted.shared.host_step_us
+        self.step_us_per_sequence: float = slowdown * fitted.shared.host_us_per_sequence
 
     def prepare_step_us(self, sequences: i64) -> i64:
         return i64(self.step_us + self.step_us_per_sequence * float(sequences) + 0.5)

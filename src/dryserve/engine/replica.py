@@ -63,6 +63,7 @@ class Replica(Service):
 
     def accept(self, request: Request, now_us: i64) -> Sequence | None:
         """The front end tokenises one request at a time, and refuses those that are too long."""
+        request.routed_us = now_us
         work_us = front_end_us(request.input_tokens)
         self.tally.front_end_us += work_us
         self._front_end_free_us = max(self._front_end_free_us, now_us) + work_us
@@ -98,6 +99,7 @@ class Replica(Service):
             self.wake_us = self._inbox_us
             return
 
+        scheduler.now_us = now_us
         batch = scheduler.schedule()
         ready_us = self._launch(batch, now_us)
         queued, oldest = self._queued, self._oldest

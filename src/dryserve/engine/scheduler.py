@@ -55,6 +55,7 @@ class Scheduler:
         self.may_abort = False  # Set before any sequence is added that may be.
         self.started: list[Request] = []  # Got their first token. The reader clears it.
         self.steps: i64 = 0
+        self.now_us: i64 = 0  # Only for the requests' records.
 
     def add(self, sequence: Sequence) -> None:
         sequence.urgency = -sequence.request.priority if self.by_priority else 0
@@ -161,6 +162,7 @@ class Scheduler:
             sequence.computed = cached
             if not sequence.was_preempted:
                 sequence.request.cached_tokens = cached
+                sequence.request.scheduled_us = self.now_us
             pool.attach(sequence)
             pool.grow(sequence, cached + tokens)
             self._run(batch, sequence, tokens)

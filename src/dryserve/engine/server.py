@@ -22,15 +22,16 @@ class Server(Struct, frozen=True):
     gpu: Gpu
     layout: Layout
     settings: EngineSettings
+    slowdown: float = 1.0
 
     def timer(self, table: Constants) -> StepTimer:
         layout, release = self.layout, nearest_release(self.settings.version, self.settings.name)
         software = Software(release.engine, release.sorts_logits, release.pads_every_expert)
         found = rates(self.model, self.gpu, layout.tp, software, table)
-        return StepTimer(self.model, layout.tp, found, layout.pp, layout.ep)
+        return StepTimer(self.model, layout.tp, found, layout.pp, layout.ep, self.slowdown)
 
     def host(self, table: Constants) -> Host:
-        return Host(table.fitted, self.settings.name)
+        return Host(table.fitted, self.settings.name, self.slowdown)
 
 
 def start_server(scenario: Scenario, pool: int = 0) -> tuple[Server, list[str]]:
@@ -47,7 +48,7 @@ def start_server(scenario: Scenario, pool: int = 0) -> tuple[Server, list[str]]:
     except InputError as error:
         raise InputError(_about(place, str(error))) from None
     warnings = [_about(place, warning) for warning in warnings]
-    return Server(model, gpu, layout, settings), model_warnings + warnings
+    return Server(model, gpu, layout, settings, deployment.slowdown), model_warnings + warnings
 
 
 def _about(place: str, message: str) -> str:

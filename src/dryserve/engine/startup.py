@@ -41,13 +41,16 @@ def _converted(model: Model, dtype: WeightDtype) -> Model:
     )
 
 
+def context_of(model: Model, release: Release) -> int:
+    return (release.scales_yarn_context and model.yarn_context) or model.context
+
+
 def start_engine(
     model: Model, gpu: Gpu, tp: int, flags: Engine, pp: int = 1, ep: int = 1
 ) -> tuple[EngineSettings, list[str]]:
     """The settings that the engine would run with, and warnings. Raises if it would not start."""
     release = nearest_release(flags.version, flags.name)
-    if model.yarn_context and release.scales_yarn_context:
-        model = replace(model, context=model.yarn_context)
+    model = replace(model, context=context_of(model, release))
     launch = Launch(model, gpu, Layout(tp, pp, ep), release, flags)
     check_layout(launch)
     check_flags(launch)

@@ -31,6 +31,11 @@ class Gaps:
         short = {gap_us: count for gap_us, count in enumerate(self._short) if count}
         return short | {gap_us: count for gap_us, count in sorted(self._long.items()) if count}
 
+    def count_over(self, limit_us: int) -> int:
+        """Without the latest repeats."""
+        long = sum([count for gap_us, count in self._long.items() if gap_us > limit_us])
+        return long + sum(self._short[limit_us + 1 :])
+
     def take_back(self, token_times_us: list[int]) -> None:
         """Those of a request that did not complete, which no latency counts."""
         for index in range(1, len(token_times_us)):

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dryserve.report.figures import figure
+from dryserve.results.figures import figure
 from dryserve.results.schema import Result
 
 _MOST_ROWS = 8

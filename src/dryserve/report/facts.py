@@ -4,7 +4,7 @@ from rich.text import Text
 
 from dryserve.cluster.pool import Pool
 from dryserve.engine.releases import nearest_release
-from dryserve.report.figures import figure
+from dryserve.results.figures import figure
 from dryserve.results.schema import Result
 from dryserve.results.verdict import by_reason
 from dryserve.simulation import Run

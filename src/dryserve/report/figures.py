@@ -1,8 +1,5 @@
-"""Numbers as a terminal shows them."""
+"""Where `figure` was first released. It stays so that programs that import it keep working."""
 
+from dryserve.results.figures import figure
 
-def figure(value: float | None) -> str:
-    """Three digits, or all those before the point."""
-    if value is None:
-        return "-"
-    return f"{value:,.0f}" if value >= 99.95 or not value else f"{value:#.3g}"
+__all__ = ["figure"]

@@ -1,14 +1,11 @@
 """What a run comes to and what binds, in plain words."""
 
-import math
-
 from rich.text import Text
 
-from dryserve.report.figures import figure
-from dryserve.results.slo import Target
+from dryserve.results.figures import figure
 from dryserve.simulation import Run
 
-_WHAT_BINDS = {
+WHAT_BINDS = {
     "compute": "The GPU's compute binds: prefill or large batches take most of the time.",
     "memory-bandwidth": "Memory bandwidth binds: reading weights and KV takes most of the time.",
     "interconnect": "The interconnect binds: all-reduces between GPUs take most of the time.",
@@ -21,21 +18,21 @@ _NO_REPLICA = "For part of the run no replica is ready, so cold starts and losse
 
 
 def headline_lines(run: Run) -> list[Text]:
-    headline, detail, colour = _verdict(run)
+    headline, detail, colour = run_verdict(run)
     lines = [Text.assemble((headline, f"bold {colour}"), detail)]
     if run.verdict.lacks_replicas:
         lines.append(Text(_NO_REPLICA))
     elif run.result.requests.completed:
-        lines.append(Text(_WHAT_BINDS[run.result.bottleneck]))
+        lines.append(Text(WHAT_BINDS[run.result.bottleneck]))
     return lines
 
 
-def _verdict(run: Run) -> tuple[str, str, str]:
+def run_verdict(run: Run) -> tuple[str, str, str]:
     """The headline, the rest of its sentence, and a colour. Green is for no doubt at all."""
     result, verdict = run.result, run.verdict
     counts = result.requests
     lost = " or ".join(word for word in ("rejected", "unfinished") if getattr(counts, word))
-    missed = "; ".join(_against(target, lost) for target in verdict.targets if not target.met)
+    missed = "; ".join(target.describe(lost) for target in verdict.targets if not target.met)
     if not counts.completed:
         fate = "were rejected or did not finish" if counts.unfinished else "were rejected"
         return "Nothing was served:", f" all {counts.arrived:,} requests {fate}.", "red"
@@ -65,7 +62,7 @@ def _verdict(run: Run) -> tuple[str, str, str]:
         doubts += " It is near saturation."
     colour = "yellow" if doubts or verdict.pressure.fell_behind else "green"
     if verdict.targets:
-        return "SLO met:", f" {'; '.join(map(_against, verdict.targets))}.{doubts}", colour
+        return "SLO met:", f" {'; '.join(t.describe() for t in verdict.targets)}.{doubts}", colour
     headline = "Falls behind at times:" if verdict.pressure.fell_behind else "Keeps up:"
     if verdict.loses_requests:
         headline = f"Loses {verdict.lost:.0%} of requests:"
@@ -74,12 +71,3 @@ def _verdict(run: Run) -> tuple[str, str, str]:
         f" P99 TTFT is {figure(result.ttft_ms.p99)} ms. No SLO was given.{doubts}",
         colour,
     )
-
-
-def _against(target: Target, lost: str = "") -> str:
-    name = f"{target.statistic.replace('p', 'P')} {target.metric.upper()}"
-    name += f" of {target.stream}" * bool(target.stream)
-    if target.reached_ms == math.inf:
-        return f"{name} fails because of {lost} requests"
-    word = "within" if target.met else "over"
-    return f"{name} is {figure(target.reached_ms)} ms, {word} {target.limit_ms:,g}"

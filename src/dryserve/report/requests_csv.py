@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from dryserve.results.latency import US_PER_MS
+from dryserve.textfile import as_text_cell
 from dryserve.workload.request import US_PER_S, Request
 
 _ASKED = ("request_id", "stream_name", "priority", "arrival_s", "input_tokens", "output_tokens")
@@ -16,14 +17,14 @@ def write_requests_csv(requests: list[Request], file: TextIO, replicas: Sequence
     """`replicas` are their names, in the order in which they were started."""
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow((*_ASKED, "status", *_SERVED, "prefix_segments", *_WHERE))
-    origin_us = requests[0].arrival_us
+    origin_us, cells = requests[0].arrival_us, list(map(as_text_cell, replicas))
     for request in requests:
         seconds, microseconds = divmod(request.arrival_us - origin_us, US_PER_S)
         served = request.completed
         writer.writerow(
             (
                 request.id,
-                request.stream_name,
+                as_text_cell(request.stream_name),
                 request.priority,
                 f"{seconds}.{microseconds:06}",
                 request.input_tokens,
@@ -38,8 +39,8 @@ def write_requests_csv(requests: list[Request], file: TextIO, replicas: Sequence
                 else "",
                 f"{request.e2e_us / US_PER_MS:.3f}" if served else "",
                 " ".join(f"{segment}:{tokens}" for segment, tokens in request.segments),
-                request.session,
-                replicas[request.replica] if replicas and request.replica >= 0 else "",
-                request.reason,
+                as_text_cell(request.session),
+                cells[request.replica] if cells and request.replica >= 0 else "",
+                as_text_cell(request.reason),
             )
         )

@@ -1,5 +1,7 @@
 """A run as people read it: a verdict in plain words, then one table."""
 
+from collections.abc import Sequence
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -7,8 +9,8 @@ from rich.text import Text
 
 from dryserve.report.cluster_view import replica_table, series_lines
 from dryserve.report.facts import fact_lines
-from dryserve.report.figures import figure
 from dryserve.report.headline import headline_lines
+from dryserve.results.figures import figure
 from dryserve.results.schema import Latency, Result, StreamResult, Trust
 from dryserve.simulation import Run
 
@@ -28,15 +30,21 @@ def show(run: Run, console: Console) -> None:
         for part in (replica_table(result), series_lines(result, console)):
             console.print(part)
             console.print()
+    show_doubts(result, console)
+
+
+def show_doubts(result: Result, console: Console, notes: Sequence[str] = ()) -> None:
     console.print(_trust(result.trust), soft_wrap=True)
-    for label, style, notes in (
-        ("Warning: ", "yellow", result.warnings),
-        ("Assumed: ", "dim", result.assumptions),
-    ):
-        if notes:
-            console.print()
-        for note in notes:
-            console.print(Text(label + note, style), soft_wrap=True)
+    show_notes("Warning: ", result.warnings, console, "yellow")
+    show_notes("Note: ", notes, console)
+    show_notes("Assumed: ", result.assumptions, console, "dim")
+
+
+def show_notes(label: str, notes: Sequence[str], console: Console, style: str = "") -> None:
+    if notes:
+        console.print()
+    for note in notes:
+        console.print(Text(label + note, style), soft_wrap=True)
 
 
 def _trust(trust: Trust) -> Text:

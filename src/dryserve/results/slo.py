@@ -5,6 +5,7 @@ import math
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from dryserve.results.figures import figure
 from dryserve.results.latency import Measures
 from dryserve.results.schema import SloOutcome
 from dryserve.scenario.schema import Slo
@@ -20,6 +21,22 @@ class Target(Struct, frozen=True):
     @property
     def met(self) -> bool:
         return self.reached_ms <= self.limit_ms
+
+    @property
+    def key(self) -> str:
+        return f"{self.metric}_{self.statistic}_ms"
+
+    @property
+    def name(self) -> str:
+        name = f"{self.statistic.replace('p', 'P')} {self.metric.upper()}"
+        return f"{name} of {self.stream}" if self.stream else name
+
+    def describe(self, lost: str = "lost") -> str:
+        """`lost` is a word for the requests that were not served."""
+        if self.reached_ms == math.inf:
+            return f"{self.name} fails because of {lost} requests"
+        word = "within" if self.met else "over"
+        return f"{self.name} is {figure(self.reached_ms)} ms, {word} {self.limit_ms:,g}"
 
 
 def check_targets(slo: Slo, measures: Measures, stream: str = "") -> list[Target]:

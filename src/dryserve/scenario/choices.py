@@ -44,7 +44,7 @@ def choose(value: object, table: Table, place: str, modules: Modules | None = No
 
 
 def _settings(given: dict[str, object], kind: type[Section], place: str, name: str) -> Section:
-    types = {field.name: field.type for field in structs.fields(kind)}
+    types = {field.name: field.type for field in structs.fields(kind)} if given else {}
     for key in given:
         if key not in types:
             known = f" Its keys are {', '.join(types)}." if types else " It has none."

@@ -14,7 +14,6 @@ from dryserve.scenario.schema import Scenario
 _HOW_TO_GIVE = {
     "model": " Give a name from `dryserve list models`, a Hugging Face id or a config.json.",
     "workload": " Give it a load: rate, concurrency, stages or trace.",
-    "deployment": " Give it a device from `dryserve list devices`.",
     "deployment.device": " Give one from `dryserve list devices`.",
 }
 _VLLM_NAMES = {"tensor_parallel_size": "tp", "quantization": "weight_dtype", "request_rate": "rate"}
@@ -41,6 +40,12 @@ def checked_keys(data: object, place: str = "") -> object:
     return data
 
 
+def takes_text(key: str) -> bool:
+    """Whether a number given for it, such as a version, is meant as text."""
+    kind = _types().get(_schema_key(key.replace("[", ".").replace("]", "")))
+    return kind is not None and any(isinstance(leaf, inspect.StrType) for leaf in _leaves(kind))
+
+
 def explain(error: str, data: Any) -> str:
     """From msgspec's message, one that names the key and what it takes."""
     problem, _, location = error.rpartition(" - at `$") if " - at `$" in error else (error, "", "")
@@ -54,7 +59,7 @@ def explain(error: str, data: Any) -> str:
     place = ".".join(parts)
     expected = _types()[_schema_key(place)]
     if parts[-1].isdigit():
-        expected = next(kind for kind in _leaves(expected) if isinstance(kind, inspect.StructType))
+        expected = next(_leaves(expected))
     message = _must_be(place, data, expected)
     if parts[-1] == "rate" and data in ("inf", float("inf")):
         message += " To send all at once, set concurrency to the number of requests."
@@ -81,7 +86,14 @@ def _hint(name: str, section: str) -> str:
     siblings = [k.rpartition(".")[2] for k in _types() if k and k.rpartition(".")[0] == section]
     elsewhere = [key for key in _types() if f".{key}".endswith(f".{name}")]
     if elsewhere and f"{name}s" not in siblings:
-        nearest = max(elsewhere, key=lambda key: (key.startswith(section), -key.count(".")))
+        nearest = max(
+            elsewhere,
+            key=lambda key: (
+                key.startswith(section),
+                not key.startswith("search"),
+                -key.count("."),
+            ),
+        )
         return f" Did you mean {nearest}?"
     return did_you_mean(name, siblings) or f" The keys there are {', '.join(siblings)}."
 
@@ -130,8 +142,8 @@ def _describe(kind: inspect.Type) -> str:
             return "true or false"
         case inspect.ListType(item_type=inspect.StructType(), min_length=fewest):
             return "a list of one or more sections" if fewest else "a list of sections"
-        case inspect.ListType():
-            return "a list"
+        case inspect.ListType(min_length=fewest):
+            return "a list of one or more values, such as [a, b]" if fewest else "a list"
         case inspect.DictType():
             return "a section of names and values"
         case inspect.StructType(fields=fields):

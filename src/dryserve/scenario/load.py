@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
+from typing import Any, cast
 
 import msgspec
 
@@ -10,32 +12,65 @@ from dryserve.errors import InputError, quoted
 from dryserve.scenario.keys import checked_keys, explain
 from dryserve.scenario.plug_ins import module_file
 from dryserve.scenario.rules import check
-from dryserve.scenario.schema import Scenario, ScenarioSource
+from dryserve.scenario.schema import Deployment, Scenario, ScenarioSource
 from dryserve.textfile import read_text
 
 _MAX_DEPTH = 12  # The schema has seven levels; YAML aliases can make endless ones.
 _POLICY_KEYS = ("routing", "picker", "prefix_index", "admission", "saturation", "ordering")
+_fields = cache(msgspec.structs.fields)
 
 
 def load(source: ScenarioSource, overrides: Iterable[tuple[str, object]] = ()) -> Scenario:
     """`overrides` are (dotted key, value). Paths in them are relative to the current folder."""
-    if isinstance(source, str | os.PathLike):
-        data = _read_file(Path(source))
-    elif isinstance(source, Mapping | Scenario):
-        data = _plain(source)
-    else:
-        raise InputError(f"A scenario is a path, a dict or a Scenario, not {quoted(source)}.")
-    for key, value in overrides:
-        _override(data, key, value)
-    data = checked_keys(_plain(data))
-    if isinstance(source, str | os.PathLike) and isinstance(data, dict) and "gateway" in data:
-        data["gateway"] = _with_modules_in(Path(source).parent, data["gateway"])
+    data = read(source, overrides)
     try:
         scenario = msgspec.convert(data, Scenario, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(explain(str(error), data)) from None
     check(scenario)
     return scenario
+
+
+def read(source: ScenarioSource, overrides: Iterable[tuple[str, object]] = ()) -> dict[str, Any]:
+    """A copy as plain data, with no unknown key. It may still lack keys, or have bad values."""
+    if isinstance(source, str | os.PathLike):
+        data = _read_file(Path(source))
+    elif isinstance(source, Mapping | Scenario):
+        data = plain(source)
+    else:
+        raise InputError(f"A scenario is a path, a dict or a Scenario, not {quoted(source)}.")
+    for key, value in overrides:
+        _override(data, key, plain(value))
+    keys = cast(dict[str, Any], checked_keys(plain(data)))
+    if isinstance(source, str | os.PathLike):
+        for section in keys.keys() & {"gateway", "search"}:
+            keys[section] = _with_modules_in(Path(source).parent, keys[section])
+    return keys
+
+
+def as_written(scenario: Scenario) -> dict[str, Any]:
+    """With no defaults, but for the seed and a pool's split, which a reader looks for first."""
+    data: dict[str, Any] = {"model": scenario.model, "seed": scenario.seed} | written(scenario)
+    if isinstance(pool := scenario.deployment, Deployment):
+        split = {"device": pool.device, "tp": pool.tp, "pp": pool.pp, "ep": pool.ep}
+        data["deployment"] = split | data["deployment"]
+    return data
+
+
+def written(section: msgspec.Struct) -> dict[str, Any]:
+    """Only the keys that differ from their defaults."""
+
+    def item_of(value: object) -> object:
+        if isinstance(value, list):
+            return [item_of(item) for item in value]
+        return written(value) if isinstance(value, msgspec.Struct) else plain(value)
+
+    values = ((field, getattr(section, field.name)) for field in _fields(type(section)))
+    return {
+        field.name: item_of(value)
+        for field, value in values
+        if value != (field.default_factory() if callable(field.default_factory) else field.default)
+    }
 
 
 def parse_assignment(text: str) -> tuple[str, object]:
@@ -51,7 +86,7 @@ def parse_assignment(text: str) -> tuple[str, object]:
 def _read_file(path: Path) -> object:
     from dryserve.scenario.syntax import parse  # Kept out of start-up.
 
-    data = _plain(parse(read_text(path), str(path)))
+    data = plain(parse(read_text(path), str(path)))
     if not isinstance(data, dict):
         found = "is empty" if data is None else "is not a scenario"
         raise InputError(f"{path} {found}: it needs the keys model, workload and deployment.")
@@ -97,7 +132,7 @@ def _beside(folder: Path, name: str) -> Path:
     return folder / os.path.expanduser(name)  # noqa: PTH111 (Path's raises on an unknown user)
 
 
-def _plain(value: object, depth: int = 0) -> object:
+def plain(value: object, depth: int = 0) -> object:
     """A copy made of dicts, lists and scalars."""
     if depth > _MAX_DEPTH:
         raise InputError("The scenario is nested too deeply, or contains itself.")
@@ -106,9 +141,9 @@ def _plain(value: object, depth: int = 0) -> object:
     if isinstance(value, msgspec.Struct):
         value = msgspec.structs.asdict(value)
     if isinstance(value, Mapping):
-        return {k if callable(k) else str(k): _plain(v, depth + 1) for k, v in value.items()}
+        return {k if callable(k) else str(k): plain(v, depth + 1) for k, v in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item, depth + 1) for item in value]
+        return [plain(item, depth + 1) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     # NumPy's scalars, which a loop over np.arange gives.

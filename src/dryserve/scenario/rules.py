@@ -31,6 +31,8 @@ _CONFLICTS = (
 
 def check(scenario: Scenario) -> None:
     pools = scenario.pool_names()
+    if not pools:
+        raise InputError("deployment is missing. Give it a device from `dryserve list devices`.")
     for index, (place, pool) in enumerate(scenario.pools()):
         _check_pool(pool, place)
         if pools[index] in pools[:index]:

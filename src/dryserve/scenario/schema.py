@@ -1,7 +1,7 @@
 """Every key of a scenario. `None` means unset: the default then depends on other keys."""
 
 import os
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
@@ -21,6 +21,7 @@ Duration = Annotated[float, Meta(ge=0.001, le=MAX_SECONDS)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Priority = Annotated[int, Meta(ge=-MAX_PRIORITY, le=MAX_PRIORITY)]
 Replicas = Annotated[int, Meta(ge=0, le=MAX_REPLICAS)]
+Processes = Annotated[int, Meta(ge=1, le=1024)]
 Bytes = Annotated[int, Meta(ge=1, le=2**50)]
 Policy = Any  # A name, a section of `name` and settings, or a callable: see policies.py.
 Text = Annotated[str, Meta(pattern=r"\A[^\x00]+\Z")]
@@ -28,6 +29,9 @@ TimeUnit = Literal["s", "ms", "us", "ns"]
 WeightDtype = Literal["bf16", "fp16", "fp8", "int8", "int4", "mxfp4", "nvfp4"]
 Preset = Literal["chat", "code", "rag", "reasoning", "summarising"]
 EngineName = Literal["vllm", "sglang", "trtllm"]
+KvCacheDtype = Literal["auto", "fp8", "fp8_e4m3", "fp8_e5m2"]
+_Choice = TypeVar("_Choice")
+Choices = Annotated[list[_Choice], Meta(min_length=1)]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -149,7 +153,7 @@ class Engine(Section, frozen=True, kw_only=True):
     gpu_memory_utilization: Annotated[float, Meta(gt=0, le=1)] | None = None
     kv_cache_memory_bytes: Bytes | None = None
     num_gpu_blocks_override: Annotated[int, Meta(ge=2, le=2**32)] | None = None
-    kv_cache_dtype: Literal["auto", "fp8", "fp8_e4m3", "fp8_e5m2"] = "auto"
+    kv_cache_dtype: KvCacheDtype = "auto"
     enable_prefix_caching: bool | None = None
     enable_chunked_prefill: bool = True
     long_prefill_token_threshold: Annotated[int, Meta(ge=0, le=MAX_TOKENS)] = 0
@@ -198,6 +202,7 @@ class Deployment(Section, frozen=True, kw_only=True):
     autoscaling: Autoscaling | None = None
     cold_start: ColdStart = ColdStart()
     losses: list[Loss] = []
+    slowdown: Annotated[float, Meta(ge=1, le=100)] = 1.0  # Never below 1: that could beat physics.
 
     @property
     def first_replicas(self) -> int:
@@ -245,15 +250,38 @@ class Gateway(Section, frozen=True, kw_only=True):
     retries: Annotated[int, Meta(ge=0, le=100)] = 0
 
 
+class Prices(Section, frozen=True, kw_only=True):
+    provider: Text | None = None
+    usd_per_gpu_hour: dict[str, Any] = {}  # By device. catalog/prices.py checks them.
+
+
+class Search(Section, frozen=True, kw_only=True):
+    """What `plan` chooses among."""
+
+    devices: Choices[Text] | None = None
+    tp: Choices[Count] | None = None
+    pp: Choices[Count] | None = None
+    ep: Choices[Count] | None = None
+    max_replicas: Annotated[int, Meta(ge=1, le=MAX_REPLICAS)] = 1000
+    weight_dtype: Choices[WeightDtype] | None = None
+    kv_cache_dtype: Choices[KvCacheDtype] | None = None
+    max_num_seqs: Choices[Tokens] | None = None
+    max_num_batched_tokens: Choices[Tokens] | None = None
+    routing: Choices[Policy] | None = None
+    vary: dict[str, Any] = {}  # Any other key, and its values.
+
+
 class Scenario(Section, frozen=True, kw_only=True):
     """A model, its traffic, where it runs and what it must hold. It is checked when it is run."""
 
     model: Text
     workload: Workload | Annotated[list[Workload], Meta(min_length=1)]
-    deployment: Deployment | Annotated[list[Deployment], Meta(min_length=1)]
+    deployment: Deployment | Choices[Deployment] | None = None  # Only `plan` does without.
     slo: Slo = Slo()
     seed: int = 0
     gateway: Gateway = Gateway()
+    prices: Prices = Prices()
+    search: Search = Search()
 
     def streams(self) -> list[tuple[str, Workload]]:
         """Each stream, after the key that messages call it by."""
@@ -268,7 +296,7 @@ class Scenario(Section, frozen=True, kw_only=True):
         """Each pool, after the key that messages call it by."""
         if isinstance(self.deployment, list):
             return [(f"deployment.{index}", pool) for index, pool in enumerate(self.deployment)]
-        return [("deployment", self.deployment)]
+        return [("deployment", self.deployment)] if self.deployment else []
 
     def pool_names(self) -> list[str]:
         pools = self.pools()

@@ -44,6 +44,8 @@ class Request:
         self.served_tokens: i64 = 0
         self.cached_tokens: i64 = 0
         self.preemptions: i64 = 0
+        self.routed_us: i64 = NEVER  # When it left the gateway for that replica.
+        self.scheduled_us: i64 = NEVER  # When it first entered a batch there.
         self.first_token_us: i64 = NEVER
         self.end_us: i64 = NEVER  # When the last token, or the refusal, reached the client.
 

@@ -57,7 +57,8 @@ class Source:
         return warnings
 
 
-def open_sources(scenario: Scenario, progress: Progress) -> list[Source]:
+def open_sources(scenario: Scenario, progress: Progress, hold_traces: bool = False) -> list[Source]:
+    """With `hold_traces`, this process reads each trace once, for all its runs."""
     return [
         _open(
             workload,
@@ -65,12 +66,15 @@ def open_sources(scenario: Scenario, progress: Progress) -> list[Source]:
             scenario.default_name(index),
             f"{scenario.seed}/{index}",
             progress,
+            hold_traces,
         )
         for index, (place, workload) in enumerate(scenario.streams())
     ]
 
 
-def _open(workload: Workload, place: str, name: str, seed: str, progress: Progress) -> Source:
+def _open(
+    workload: Workload, place: str, name: str, seed: str, progress: Progress, hold_traces: bool
+) -> Source:
     limit = workload.requests
     counts = [limit]
     warnings: list[str] = []
@@ -81,15 +85,17 @@ def _open(workload: Workload, place: str, name: str, seed: str, progress: Progre
         if workload.session:
             stream.sessions = Sessions(workload, workload.session, seed, place)
     else:
-        from dryserve.workload.traces.trace import Trace  # Kept out of start-up.
+        # Kept out of start-up.
+        from dryserve.workload.traces.held import held_trace
+        from dryserve.workload.traces.trace import Trace
 
-        trace = Trace(Path(workload.trace), workload.trace_time_unit, progress)
+        path, unit = Path(workload.trace), workload.trace_time_unit
+        trace = held_trace(path, unit) if hold_traces else Trace(path, unit, progress)
         _check_trace_keys(workload, place, trace.has_times)
         requests = trace.replay(workload.start_s, workload.duration_s, workload.rate_scale)
         stream = Stream(requests, name)
         warnings = trace.warnings
-        if not (workload.start_s or workload.duration_s):
-            counts.append(trace.rows)
+        counts.append(trace.rows_in(workload.start_s, workload.duration_s))
 
     stream.name = workload.name
     stream.priority = workload.priority

@@ -25,7 +25,10 @@ _REMEMBERED_TOKENS: Final = 1024  # Nearly all steps are this small, and their s
 class StepTimer:
     """With pipeline stages, a step's time is that of its way through them all."""
 
-    def __init__(self, model: Model, tp: int, rates: Rates, pp: int = 1, ep: int = 1) -> None:
+    def __init__(
+        self, model: Model, tp: int, rates: Rates, pp: int = 1, ep: int = 1, slowdown: float = 1.0
+    ) -> None:
+        self.slowdown = slowdown
         self.layers = LayerTimer(model, tp, pp, ep, rates)
         self.attention = AttentionTimer(model, tp, rates)
         self.draw = rates.draw
@@ -50,17 +53,18 @@ class StepTimer:
         layers = self._layer_cost(graph_tokens or shape.tokens)
         head = self._head_cost(shape.sequences)
         attention_s, compute_s, memory_s = self.attention.price(shape)
-        seconds = layers.seconds + attention_s + head.seconds
+        seconds = self.slowdown * (layers.seconds + attention_s + head.seconds)
         compute_s += layers.compute_s + head.compute_s
         memory_s += layers.memory_s + head.memory_s
         waiting_s = layers.waiting_s + head.waiting_s
         joules = self.draw.joules_above_idle(seconds, compute_s, memory_s, waiting_s)
         self.joules_above_idle = self.gpus_at_work * joules
-        self.head_s = head.seconds
+        self.head_s = self.slowdown * head.seconds
 
         if not graph_tokens:
-            waits_for_host = seconds < self.layers.launch_s
-            seconds = roof(seconds, self.layers.launch_s, _LAUNCH_SHARPNESS)
+            launch_s = self.slowdown * self.layers.launch_s
+            waits_for_host = seconds < launch_s
+            seconds = roof(seconds, launch_s, _LAUNCH_SHARPNESS)
             if waits_for_host:
                 return seconds, HOST_CPU
         link_s = layers.link_s + head.link_s

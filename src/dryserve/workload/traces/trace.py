@@ -57,6 +57,10 @@ class Trace:
             notes += check_header(path)
         self.warnings = [f"{path.name}: {note}." for note in notes]
 
+    def rows_in(self, start_s: float | None, duration_s: float | None) -> int | None:
+        """None if only a replay could tell."""
+        return None if start_s or duration_s else self.rows
+
     def replay(
         self, start_s: float | None, duration_s: float | None, rate_scale: float | None
     ) -> Iterator[Request]:

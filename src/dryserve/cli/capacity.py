@@ -1,0 +1,37 @@
+"""`dryserve capacity`."""
+
+from argparse import ArgumentParser, Namespace
+
+import dryserve
+from dryserve.cli import answering
+from dryserve.cli.output import check_outputs, write_text
+from dryserve.cli.scenario_flags import add_scenario_flags, input_files, keys_from
+from dryserve.scenario.load import load
+from dryserve.simulation import run
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    add_scenario_flags(parser)
+    answering.add_output_flags(parser)
+    answering.add_worker_flags(parser)
+
+
+def execute(args: Namespace) -> int:
+    keys = keys_from(args)
+    check_outputs([args.html] if args.html else [], input_files(args, keys))
+    with answering.searching(args) as where:
+        capacity = dryserve.capacity(keys, **where)
+        is_shown = capacity.scenario and (args.html or not args.json)
+        done = run(load(capacity.scenario or {})) if is_shown else None
+
+    if args.json:
+        answering.print_json(capacity.to_dict())
+    else:
+        from dryserve.report.search_view import show_capacity
+
+        show_capacity(capacity, done, answering.console())
+    if args.html:
+        from dryserve.report.html.pages import capacity_page
+
+        write_text(args.html, capacity_page(capacity, done))
+    return 0 if capacity.result else answering.NOTHING_HOLDS

@@ -1,0 +1,69 @@
+"""`dryserve plan`."""
+
+from argparse import ArgumentParser, Namespace
+
+import dryserve
+from dryserve.cli import answering
+from dryserve.cli.output import check_outputs, write_text
+from dryserve.cli.scenario_flags import add_scenario_flags, input_files, keys_from
+from dryserve.cli.values import by_key, values_of
+from dryserve.scenario.load import load
+from dryserve.simulation import run
+
+_CHOSEN = [f"deployment.{key}" for key in ("device", "tp", "pp", "ep", "replicas")]
+_LISTS = {
+    "devices": (("--devices", "--device"), "to try (default: all priced data-centre GPUs)"),
+    "tp": (("--tp",), "sizes of tensor parallelism to try (default: all that work)"),
+    "pp": (("--pp",), "numbers of pipeline stages to try (default: all)"),
+    "ep": (("--ep",), "numbers of expert groups to try (default: all that work)"),
+    "weight_dtype": (("--allow-weights",), "other formats that the weights may take, as fp8"),
+    "kv_cache_dtype": (("--allow-kv",), "other formats that the KV cache may take, as fp8"),
+}
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    add_scenario_flags(parser, without=_CHOSEN)
+    group = parser.add_argument_group("search")
+    for key, (flags, text) in _LISTS.items():
+        group.add_argument(*flags, dest=key, action="append", metavar="A,B", help=text)
+    group.add_argument("--max-replicas", metavar="N", help="the most to try (default 1000)")
+    group.add_argument(
+        "--vary",
+        action="append",
+        default=[],
+        metavar="KEY=A,B",
+        help="also search another key of the engine or the gateway",
+    )
+    answering.add_output_flags(parser)
+    answering.add_worker_flags(parser)
+
+
+def execute(args: Namespace) -> int:
+    keys = keys_from(args, _search_keys(args))
+    check_outputs([args.html] if args.html else [], input_files(args, keys))
+    with answering.searching(args) as where:
+        plan = dryserve.plan(keys, **where)
+        shown = plan.best or plan.closest
+        done = run(load(shown.scenario)) if shown and args.html else None
+
+    if args.json:
+        answering.print_json(plan.to_dict())
+    else:
+        from dryserve.report.search_view import show_plan
+
+        show_plan(plan, answering.console())
+    if args.html:
+        from dryserve.report.html.pages import plan_page
+
+        write_text(args.html, plan_page(plan, done))
+    return 0 if plan.best else answering.NOTHING_HOLDS
+
+
+def _search_keys(args: Namespace) -> list[tuple[str, object]]:
+    given = {f"search.{key}": texts for key in _LISTS if (texts := getattr(args, key))}
+    keys: dict[str, object] = {key: values_of(key, ",".join(given[key])) for key in given}
+    if args.max_replicas is not None:
+        keys["search.max_replicas"] = args.max_replicas
+    if args.vary:
+        keys["search.vary"] = {key: values_of(key, text) for key, text in by_key(args.vary).items()}
+    return list(keys.items())

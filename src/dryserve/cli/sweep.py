@@ -1,0 +1,113 @@
+"""`dryserve sweep`."""
+
+import sys
+import warnings
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+import dryserve
+from dryserve.cli import answering
+from dryserve.cli.output import check_outputs, write_text, write_whole
+from dryserve.cli.scenario_flags import add_scenario_flags, input_files, keys_from
+from dryserve.cli.values import by_key, range_of, values_of
+from dryserve.errors import InputError
+from dryserve.scenario.load import load
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    add_scenario_flags(parser)
+    group = parser.add_argument_group("what varies")
+    group.add_argument(
+        "--vary",
+        action="append",
+        default=[],
+        metavar="KEY=A,B",
+        help="any key and its values, or a range such as 1..8; may be repeated",
+    )
+    for word, goal in (("minim", "lowest"), ("maxim", "highest")):
+        group.add_argument(
+            f"--{word}ise",
+            f"--{word}ize",
+            metavar="METRIC",
+            help=f"tune the ranges for the {goal} value of a result's key, under the SLO",
+        )
+    group.add_argument("--trials", metavar="N", help="how many settings to tune with (default 40)")
+    group = answering.add_output_flags(parser)
+    group.add_argument("--csv", type=Path, metavar="FILE", help="write a row for each point")
+    group.add_argument(
+        "--export-epp", type=Path, metavar="FILE", help="write the tuned EndpointPickerConfig"
+    )
+    answering.add_worker_flags(parser)
+
+
+def execute(args: Namespace) -> int:
+    keys, texts = keys_from(args), by_key(args.vary)
+    tunes = args.minimise is not None or args.maximise is not None
+    for flag, value in (("--trials", args.trials), ("--export-epp", args.export_epp)):
+        if value is not None and not tunes:
+            raise InputError(f"{flag} is for tuning. Add --minimise or --maximise, and a metric.")
+    vary = {key: (range_of if tunes else values_of)(key, text) for key, text in texts.items()}
+    outputs = list(filter(None, (args.csv, args.html, args.export_epp)))
+    check_outputs(outputs, input_files(args, [keys, vary]))
+
+    from dryserve.planning.workers import Interrupted  # Kept out of start-up.
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", Interrupted)  # The answer's first line says it.
+        return (_tune if tunes else _enumerate)(args, keys, vary)
+
+
+def _enumerate(args: Namespace, keys: dict[str, Any], vary: dict[str, Any]) -> int:
+    from dryserve.report.sweep_csv import write_sweep_csv
+    from dryserve.report.sweep_view import show_sweep
+
+    with answering.searching(args) as where:
+        sweep = dryserve.sweep(keys, vary, **where)
+    # Files first: Ctrl-C also ends a program that the output is piped to.
+    if args.csv:
+        write_whole(args.csv, lambda file: write_sweep_csv(sweep, file))
+    if args.html:
+        from dryserve.report.html.pages import sweep_page
+
+        write_text(args.html, sweep_page(sweep))
+    if args.json:
+        answering.print_json(sweep.to_dict())
+    else:
+        show_sweep(sweep, answering.console())
+    return answering.INTERRUPTED * sweep.interrupted
+
+
+def _tune(args: Namespace, keys: dict[str, Any], ranges: dict[str, Any]) -> int:
+    from dryserve.report.sweep_csv import write_tuning_csv
+    from dryserve.report.sweep_view import show_tuning
+    from dryserve.scenario.epp.writer import epp_config_text
+
+    if args.export_epp:  # So that a gateway with no such file is refused before the search.
+        epp_config_text(load(keys, [(key, low) for key, (low, _) in ranges.items()]).gateway)
+    goal = {"minimise": args.minimise, "maximise": args.maximise}
+    goal |= {} if args.trials is None else {"trials": args.trials}
+    with answering.searching(args) as where:
+        tuning = dryserve.tune(keys, ranges, **goal, **where)
+    holds = tuning.tuned is not None and tuning.tuned.why_not is None
+
+    if args.csv:
+        write_whole(args.csv, lambda file: write_tuning_csv(tuning, file))
+    if args.html:
+        from dryserve.report.html.pages import tuning_page
+
+        write_text(args.html, tuning_page(tuning))
+    if args.json:
+        answering.print_json(tuning.to_dict())
+    else:
+        show_tuning(tuning, answering.console())
+    if args.export_epp:
+        notes = ["It was not written, since no tuned setting holds."]
+        if holds and tuning.scenario:
+            text, notes = epp_config_text(load(tuning.scenario).gateway)
+            write_text(args.export_epp, text)
+        for note in notes:
+            print(f"{args.export_epp}: {note}", file=sys.stderr)
+    if tuning.interrupted:
+        return answering.INTERRUPTED
+    return 0 if holds else answering.NOTHING_HOLDS

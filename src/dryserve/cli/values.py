@@ -1,0 +1,72 @@
+"""Lists and ranges, as flags give them."""
+
+import json
+import re
+from typing import Any
+
+from dryserve.errors import InputError, quoted
+from dryserve.scenario.keys import takes_text
+from dryserve.scenario.load import parse_assignment
+
+_NUMBER = r"[-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
+_RANGE = re.compile(rf"({_NUMBER})\s*\.\.\s*({_NUMBER})")
+_THOUSANDS = re.compile(r"\d,0\d\d(?![\d.])")
+_LONGEST_RANGE = 100_000
+
+
+def by_key(assignments: list[str]) -> dict[str, str]:
+    """Of --vary."""
+    texts: dict[str, str] = {}
+    for assignment in assignments:
+        key, _, text = (part.strip() for part in assignment.partition("="))
+        if not (key and text):
+            raise InputError(
+                f"--vary {quoted(assignment)} is not KEY=A,B, as in workload.rate=5,10."
+            )
+        if key in texts:
+            raise InputError(f"--vary names {key} twice. List all its values at once.")
+        texts[key] = text
+    return texts
+
+
+def values_of(key: str, text: str) -> list[Any]:
+    """YAML values between commas. A range of whole numbers stands for all of them."""
+    if _THOUSANDS.search(text) and not takes_text(key):
+        raise InputError(
+            f"{key} is {quoted(text)}: commas part the values, so write 1024 for 1,024."
+        )
+    values: list[Any] = []
+    is_list = text.startswith("[") and text.endswith("]") and text.count("[") == 1
+    listed = parse_assignment(f"{key}={text if is_list else f'[{text}]'}")[1]
+    for value in listed if isinstance(listed, list) else [listed]:
+        if takes_text(key):
+            values.append(str(value) if type(value) is int else value)
+        elif isinstance(value, str) and _RANGE.fullmatch(value):
+            values += _whole_numbers(key, value)
+        else:
+            values.append(_number(value))
+    return values
+
+
+def range_of(key: str, text: str) -> tuple[float, float]:
+    if not (match := _RANGE.fullmatch(text)):
+        raise InputError(f"{key} is {quoted(text)}. To be tuned it needs a range, as in 0.0..5.0.")
+    low, high = (int(end) if end.lstrip("+-").isdigit() else float(end) for end in match.groups())
+    return low, high
+
+
+def _whole_numbers(key: str, text: str) -> range:
+    low, high = range_of(key, text)
+    if not (isinstance(low, int) and isinstance(high, int) and 0 <= high - low < _LONGEST_RANGE):
+        raise InputError(
+            f"{key} is {text}. A range that is listed needs whole numbers, the lower first, and "
+            f"at most {_LONGEST_RANGE:,} of them. To tune it instead, add --minimise or --maximise."
+        )
+    return range(low, high + 1)
+
+
+def _number(value: object) -> object:
+    """Scenario syntax leaves numbers as text. Those that are written plainly become numbers."""
+    if isinstance(value, str) and re.fullmatch(r"-?(0|[1-9]\d{0,17})(\.\d{0,15}[1-9]|\.0)?", value):
+        return json.loads(value)
+    return value

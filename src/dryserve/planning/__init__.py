@@ -1,0 +1,1 @@
+"""Searches over many runs: capacity, plans, sweeps and tuning."""

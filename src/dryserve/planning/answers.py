@@ -1,0 +1,161 @@
+"""What `capacity`, `plan`, `sweep` and `tune` return. docs/planning.md and sweeps.md define it."""
+
+import math
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from dryserve.results.schema import Result
+from dryserve.results.slo import Target
+
+
+class Answer(Struct, frozen=True, kw_only=True):
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        data: dict[str, Any] = _for_json(self)
+        return data
+
+
+class Outcome(Answer, frozen=True, kw_only=True):
+    """One whole run. `simulate(scenario)` gives `result`."""
+
+    scenario: dict[str, Any]
+    result: Result
+    targets: list[Target]
+    why_not: str | None  # None if it holds; else a phrase, as "P99 TTFT is 412 ms, over 300".
+
+
+class Load(Answer, frozen=True, kw_only=True):
+    """A point of latency against load."""
+
+    scale: float  # Of the scenario's own load.
+    rate: float  # Requests a second, over all streams.
+    targets: list[Target]
+    latency_ms: dict[str, float | None]  # By `ttft_p99`, `tpot_p50` and the like.
+    why_not: str | None
+
+
+class Capacity(Answer, frozen=True, kw_only=True):
+    rate: float  # 0 if no load holds.
+    scale: float  # Of the scenario's own load.
+    concurrency: int | None  # Clients, in a closed loop.
+    limit: str | None  # What gives way above it: a key of `slo`, `overload` or `losses`.
+    why: str  # The same as a sentence.
+    bottleneck: str  # Of the run just above it.
+    scenario: dict[str, Any] | None
+    result: Result | None
+    targets: list[Target]
+    curve: list[Load]
+    seeds: list[int]
+    notes: list[str]
+
+
+class Quote(Answer, frozen=True, kw_only=True):
+    usd_per_gpu_hour: float
+    provider: str  # Or "your own".
+    date: str | None
+
+
+class Candidate(Outcome, frozen=True, kw_only=True):
+    label: str  # As "3 replicas of 2 x H100-SXM".
+    device: str
+    gpus: int  # In all.
+    replicas: int
+    chosen: dict[str, Any]  # The keys that the search set, dotted.
+    usd_per_hour: float
+    usd_per_month: float
+    usd_per_million_output_tokens: float | None
+    price: Quote
+    seeds: list[int]  # Those on which it held.
+    command: str
+    bench_command: str
+    notes: list[str]  # On its formats, its price and its commands.
+
+
+class SlowerSteps(Answer, frozen=True, kw_only=True):
+    slowdown: float
+    survives: bool
+    why_not: str | None
+    replicas: int | None  # The fewest that would survive, if any would.
+    usd_per_hour: float | None
+
+
+class Plan(Answer, frozen=True, kw_only=True):
+    best: Candidate | None
+    candidates: list[Candidate]  # The best of each device that holds, cheapest first.
+    headroom: float | None = None  # The share of further load that `best` holds.
+    capacity: Capacity | None = None  # Of `best`.
+    slower_steps: SlowerSteps | None = None
+    next_cheaper: Candidate | None = None  # The dearest of all that cost less than `best`.
+    one_replica_fewer: Candidate | None = None
+    default_routing: Candidate | None = None  # `best` behind llm-d, if it has another routing.
+    others: list[Candidate] = []  # Further sizes that were run once, for the chart.
+    out_of_reach: list[str] = []  # If nothing holds: sentences on why, and on what is achievable.
+    closest: Candidate | None = None  # If nothing holds.
+    ruled_out: dict[str, str] = {}  # Why, for each device that has no candidate.
+    options: int = 0  # Shapes and settings in the search, not counting replicas.
+    runs: int = 0
+    notes: list[str] = []
+
+
+class Row(Answer, frozen=True, kw_only=True):
+    values: dict[str, Any]  # Of the keys that vary.
+    result: Result | None
+    targets: list[Target] = []
+    error: str | None = None  # Why the point was refused.
+
+
+class Sweep(Answer, frozen=True, kw_only=True):
+    keys: list[str]
+    rows: list[Row]  # The last key varies fastest.
+    points: int  # More than the rows if it was interrupted.
+    interrupted: bool = False
+
+
+class Score(Answer, frozen=True, kw_only=True):
+    """One setting of the keys, over several seeds."""
+
+    values: dict[str, Any]  # Empty for the scenario as it was given.
+    mean: float | None
+    by_seed: list[float | None]
+    why_not: str | None  # It misses the SLO on one of them, or was refused.
+
+
+class Tuning(Answer, frozen=True, kw_only=True):
+    metric: str
+    maximise: bool
+    ranges: dict[str, tuple[float, float]]
+    trials: list[Score]  # On `tuning_seeds`, in order.
+    tuning_seeds: list[int]
+    held_out_seeds: list[int]
+    # On the held-out seeds. None if no trial held the SLO, or if it was interrupted.
+    baseline: Score | None = None
+    tuned: Score | None = None
+    gain: float | None = None  # Of the mean, as a share of the baseline's; above 0 is better.
+    gain_interval: tuple[float, float] | None = None  # 95%.
+    scenario: dict[str, Any] | None = None  # With the tuned values.
+    result: Result | None = None  # Of that scenario.
+    interrupted: bool = False
+    notes: list[str] = []
+
+
+def _for_json(value: Any) -> Any:
+    if isinstance(value, Result):
+        return value.to_dict()
+    if isinstance(value, Target):
+        return _for_json(msgspec.structs.asdict(value)) | {
+            "reached_ms": value.reached_ms if math.isfinite(value.reached_ms) else None
+        }
+    if isinstance(value, Struct):
+        value = msgspec.structs.asdict(value)
+    if isinstance(value, dict):
+        return {_for_json(key): _for_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_for_json(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)  # An even `burstiness`, which JSON has no number for.
+    if callable(value):  # A policy, by the name that a scenario would give it.
+        named = value if hasattr(value, "__qualname__") else type(value)
+        return f"{named.__module__}:{named.__qualname__}"
+    return value

@@ -1,0 +1,78 @@
+"""What no number of replicas can beat, and how many the work needs at the least."""
+
+import math
+from functools import cache
+
+from msgspec.structs import replace
+
+from dryserve.cluster.pool import Pool
+from dryserve.planning.sample import Sample
+from dryserve.results.latency import US_PER_MS
+from dryserve.results.slo import Target
+from dryserve.results.work_floor import WorkFloor
+from dryserve.scenario.schema import Scenario
+from dryserve.workload.request import NEVER, Request
+
+SLACK = 0.95  # Both bounds rest on one draw of the traffic, so only this share of each is used.
+_DECODES = 4
+
+
+def idle_targets(pool: Pool, sample: Sample) -> list[Target]:
+    """The least that each target can come to: each request alone, with all prefixes cached."""
+    replica, room = pool.new_replica(), pool.server.settings.max_model_len - _DECODES - 1
+    now_us = 0
+
+    @cache
+    def alone(prompt_tokens: int) -> tuple[float, float]:
+        """TTFT and TPOT in ms."""
+        nonlocal now_us
+        request = Request(max(1, min(prompt_tokens, room)), _DECODES + 1)
+        request.arrival_us = now_us
+        replica.submit(request)
+        while replica.wake_us != NEVER:
+            replica.step()
+        now_us = 2 * request.end_us
+        return request.ttft_us / US_PER_MS, request.tpot_us / US_PER_MS
+
+    targets = []
+    for target, lengths in sample.targets:
+        if target.metric == "ttft":
+            least_ms = alone(lengths.uncached)[0]
+        elif target.metric == "e2e":
+            gap_ms = alone(lengths.least_context)[1]
+            least_ms = max(
+                alone(lengths.uncached)[0] + gap_ms * (lengths.least_output - 1),
+                alone(lengths.least_uncached)[0] + gap_ms * (min(lengths.output, room) - 1),
+            )
+        else:
+            context = lengths.context if target.metric == "tpot" else lengths.least_context
+            least_ms = alone(context)[1] * lengths.decodes
+        targets.append(replace(target, reached_ms=least_ms))
+    return targets
+
+
+def busy_replicas(pool: Pool, sample: Sample) -> float:
+    """How many the traffic would keep busy if every batch were full."""
+    settings = pool.server.settings
+    served = sample.requests
+    if sample.longest > settings.max_model_len:
+        served = [r for r in served if r.input_tokens + r.output_tokens <= settings.max_model_len]
+    if not served or not sample.sending_s:
+        return 0.0
+    return WorkFloor(settings, pool.timer, pool.host).least_time_s(served) / sample.sending_s
+
+
+def fewest_replicas(pool: Pool, sample: Sample, scenario: Scenario) -> int:
+    """With fewer, the run would count as overloaded. Unless load is shed, or waits for answers."""
+    gateway = scenario.gateway
+    gives_way = any(s.concurrency or s.session or s.timeout_s for _, s in scenario.streams())
+    if (
+        gives_way
+        or gateway.admission
+        or gateway.flow_control
+        or gateway.epp_config
+        or gateway.filters
+    ):
+        return 1
+    chance = 1 + 2 / math.sqrt(len(sample.requests))
+    return max(1, math.ceil(SLACK * busy_replicas(pool, sample) / chance)) if chance < 1.5 else 1

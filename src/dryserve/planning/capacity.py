@@ -1,0 +1,150 @@
+"""The highest load that a deployment holds."""
+
+from pathlib import Path
+
+from dryserve.cluster.pool import Pool
+from dryserve.errors import InputError
+from dryserve.hardware.gpu.constants import constants
+from dryserve.planning.answers import Capacity, Load
+from dryserve.planning.bounds import busy_replicas
+from dryserve.planning.judge import Judge
+from dryserve.planning.loads import length_note, requests_to_judge, slos, with_at_least
+from dryserve.planning.sample import Sample
+from dryserve.planning.scale import Scale
+from dryserve.planning.trial import Trial
+from dryserve.planning.workers import Workers, start_workers
+from dryserve.scenario.load import load, read, written
+from dryserve.scenario.schema import Scenario, ScenarioSource
+from dryserve.workload.streams import Progress
+from dryserve.workload.traces.held import held_trace
+
+_FIRST_GUESS = 0.6  # Of what the replicas could do with every batch full.
+_WIDEST_SEARCH = 1000  # Times the first guess, either way.
+_CURVE = (0.3, 0.5, 0.7, 0.85, 1.0, 1.1, 1.25)
+_JUST_ABOVE = 1.05
+
+
+def capacity(
+    scenario: ScenarioSource,
+    *,
+    processes: int | None = None,
+    ray: str | None = None,
+    progress: Progress | None = None,
+) -> Capacity:
+    """The highest rate that holds the SLO, or the highest scale of a trace, and what then binds."""
+    given = _loaded(scenario)
+    if not slos(given) and all(stream.concurrency for _, stream in given.streams()):
+        raise InputError(
+            "slo is missing. Clients wait for their answers, so nothing else limits them."
+        )
+    # Twice a plan's length, since here chance moves the answer itself.
+    lasting = with_at_least(given, 2 * requests_to_judge(given))
+    guess = _first_guess(lasting)
+    with start_workers(processes, ray, progress, written(given)) as workers:
+        return find_capacity(lasting, workers, guess, notes=length_note(given))
+
+
+def find_capacity(
+    scenario: Scenario, workers: Workers, guess: float, notes: list[str], is_sure: bool = False
+) -> Capacity:
+    """`guess` is a factor on the load. With `is_sure`, it is known to hold."""
+    judge, scale = Judge(written(scenario), workers), Scale(scenario)
+
+    def passes(factor: float) -> bool:
+        return judge.screen([scale.keys(factor)])[0].holds
+
+    least = guess if is_sure else scale.rounded(guess / _WIDEST_SEARCH)
+    low, high, step = least, scale.moved(guess, 1.2), 1.5
+    while (is_bounded := not passes(high)) is False and high < guess * _WIDEST_SEARCH:
+        low, high, step = high, scale.moved(high, step), step**1.5
+    found = scale.highest(passes, low, high) if is_bounded else high
+    # A seed on which it fails becomes the screen, and sets the next answer.
+    while not (trials := judge.confirm(scale.keys(found), thorough=False))[0].holds:
+        if found <= least:
+            return _none_holds(judge.verdict(scale.keys(found))[0], notes)
+        found, is_bounded = scale.highest(passes, least, found), True
+
+    at, above = trials[0], scale.moved(found, _JUST_ABOVE)
+    factors = sorted({found, *(scale.rounded(found * share) for share in _CURVE)})
+    curve = judge.in_full([scale.keys(factor) for factor in factors], at.draw)
+    beyond = judge.verdict(scale.keys(above), thorough=False)[0]
+    while is_bounded and beyond.holds and above < guess * _WIDEST_SEARCH:  # By chance.
+        above = scale.moved(above, above / found)
+        beyond = judge.verdict(scale.keys(above), thorough=False)[0]
+    why = f"With {above / found - 1:.0%} more, {beyond.why_not}."
+    if beyond.holds:
+        why = "It holds at any load that was tried: the traffic is too short to build a backlog."
+    return Capacity(
+        rate=scale.rate(found, at),
+        scale=float(f"{found:.6g}"),
+        concurrency=round(found * scale.unit) if scale.is_closed else None,
+        limit=beyond.limit or None,
+        why=why,
+        bottleneck=beyond.result.bottleneck if beyond.result else "none",
+        scenario=at.scenario,
+        result=at.result,
+        targets=at.targets,
+        curve=[_point(scale, *pair) for pair in zip(factors, curve, strict=True)],
+        seeds=[trial.scenario["seed"] for trial in trials],
+        notes=notes,
+    )
+
+
+def _loaded(source: ScenarioSource) -> Scenario:
+    """A lone stream needs no load. With several, their loads give the mix."""
+    data = read(source)
+    streams = data.setdefault("workload", {})
+    stream = streams[0] if isinstance(streams, list) and len(streams) == 1 else streams
+    if not isinstance(stream, dict) or stream.keys() & {"rate", "concurrency", "stages"}:
+        return load(data)
+    if "trace" in stream:
+        ((_, checked),) = load(data).streams()
+        if held_trace(Path(stream["trace"]), checked.trace_time_unit).has_times:
+            return load(data)
+    stream["rate"] = 1.0
+    return load(data)
+
+
+def _first_guess(scenario: Scenario) -> float:
+    pools = [Pool(scenario, index, constants()) for index in range(len(scenario.pools()))]
+    sample = Sample(scenario)
+    if any(stream.concurrency for _, stream in scenario.streams()):
+        return 1.0
+    shares = [
+        (pool.keys.autoscaling.max_replicas if pool.keys.autoscaling else pool.keys.first_replicas)
+        / (busy_replicas(pool, sample) or 1)
+        for pool in pools
+    ]
+    return _FIRST_GUESS * sum(shares)
+
+
+def _none_holds(lightest: Trial, notes: list[str]) -> Capacity:
+    return Capacity(
+        rate=0.0,
+        scale=0.0,
+        concurrency=None,
+        limit=lightest.limit or None,
+        why=f"Even with next to no load, {lightest.why_not}.",
+        bottleneck=lightest.result.bottleneck if lightest.result else "none",
+        scenario=None,
+        result=None,
+        targets=lightest.targets,
+        curve=[],
+        seeds=[],
+        notes=notes,
+    )
+
+
+def _point(scale: Scale, factor: float, trial: Trial) -> Load:
+    latencies = {
+        f"{metric}_{statistic}": getattr(getattr(trial.result, f"{metric}_ms"), statistic)
+        for metric in ("ttft", "tpot", "itl", "e2e")
+        for statistic in ("p50", "p99")
+    }
+    return Load(
+        scale=float(f"{factor:.6g}"),
+        rate=scale.rate(factor, trial),
+        targets=trial.targets,
+        latency_ms=latencies,
+        why_not=trial.why_not,
+    )

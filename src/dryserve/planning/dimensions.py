@@ -1,0 +1,157 @@
+"""The keys that `plan` searches, and the values that it tries for each.
+
+A dimension is a key and a function of the keys chosen so far. To search another, add it to a table.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from dryserve.catalog.model import BYTES_PER_WEIGHT, Model
+from dryserve.cluster.pool import Pool
+from dryserve.engine.layouts import expert_groups_that_work
+from dryserve.engine.releases import Release
+from dryserve.engine.startup import with_formats
+from dryserve.hardware.gpu.layout import GPUS_PER_NODE
+from dryserve.planning.sample import Sample
+from dryserve.planning.trial import Keys
+from dryserve.results.work_floor import WorkFloor
+from dryserve.scenario.schema import Deployment, Gateway, Search
+
+TP, PP, EP = "deployment.tp", "deployment.pp", "deployment.ep"
+WEIGHTS, KV = "deployment.weight_dtype", "deployment.engine.kv_cache_dtype"
+SEQS, BUDGET = "deployment.engine.max_num_seqs", "deployment.engine.max_num_batched_tokens"
+ROUTING = "gateway.routing"
+
+_BUDGETS = (2048, 512, 8192)
+_BUDGETS_FOR_ITL = (1024, 256)  # A step's length then is the target, so finer steps pay.
+_SEQS = [size << shift for shift in range(2, 9) for size in (4, 5, 6, 7)]
+_ROOM_FOR_SHORT_REQUESTS = 2
+
+
+class Context(NamedTuple):
+    search: Search
+    given: Deployment
+    gateway: Gateway
+    model: Model
+    release: Release
+    sample: Sample
+    pool: Pool | None = None  # The hardware chosen so far, with the engine's default limits.
+
+
+class Dimension(NamedTuple):
+    key: str
+    values: Callable[[Context, Keys], Sequence[Any]]  # None among them leaves the key as it is.
+
+
+def expand(dimensions: Sequence[Dimension], context: Context, keys: Keys) -> Iterator[Keys]:
+    if not dimensions:
+        yield keys
+        return
+    key, values = dimensions[0]
+    for value in values(context, keys):
+        yield from expand(dimensions[1:], context, keys if value is None else keys | {key: value})
+
+
+def narrowed(context: Context, keys: Keys) -> int:
+    """How many formats are less precise than the scenario's."""
+    given = with_formats(context.model, context.given).weight_dtype
+    narrower_weights = BYTES_PER_WEIGHT[keys.get(WEIGHTS, given)] <= BYTES_PER_WEIGHT[given]
+    is_wide = keys.get(WEIGHTS, "bf16") in ("bf16", "fp16")
+    return int(narrower_weights and not is_wide) + int(keys.get(KV, "auto") != "auto")
+
+
+def _weights(context: Context, keys: Keys) -> list[str | None]:
+    given = with_formats(context.model, context.given).weight_dtype
+    return [None, *(name for name in context.search.weight_dtype or () if name != given)]
+
+
+def _kv(context: Context, keys: Keys) -> list[str | None]:
+    given = context.given.engine.kv_cache_dtype
+    return [None, *(name for name in context.search.kv_cache_dtype or () if name != given)]
+
+
+def _groups(context: Context, keys: Keys, tp: int) -> list[int]:
+    given = replace(context.given, weight_dtype=keys.get(WEIGHTS, context.given.weight_dtype))
+    return expert_groups_that_work(with_formats(context.model, given), context.release, tp)
+
+
+def _tp(context: Context, keys: Keys) -> Sequence[int]:
+    sizes = range(1, GPUS_PER_NODE + 1)
+    return context.search.tp or [tp for tp in sizes if _groups(context, keys, tp)]
+
+
+def _pp(context: Context, keys: Keys) -> Sequence[int]:
+    most = min(GPUS_PER_NODE // keys[TP], context.model.layers)
+    return context.search.pp or range(1, max(1, most) + 1)
+
+
+def _ep(context: Context, keys: Keys) -> Sequence[int]:
+    fits_node = keys[TP] <= GPUS_PER_NODE
+    return context.search.ep or (fits_node and _groups(context, keys, keys[TP])) or [1]
+
+
+def _budgets(context: Context, keys: Keys) -> Sequence[int | None]:
+    listed = context.search.max_num_batched_tokens
+    if listed or context.given.engine.max_num_batched_tokens:
+        return listed or [None]
+    has_itl = any(target.metric == "itl" for target, _ in context.sample.targets)
+    return [None, *_BUDGETS, *_BUDGETS_FOR_ITL * has_itl]
+
+
+def _seqs(context: Context, keys: Keys) -> Sequence[int | None]:
+    """Beside the default, as many as can decode within the TPOT limit and fit in the cache."""
+    pool, sample = context.pool, context.sample
+    if context.search.max_num_seqs or context.given.engine.max_num_seqs or pool is None:
+        return context.search.max_num_seqs or [None]
+    settings = pool.server.settings
+    limits_ms = [target.limit_ms for target, _ in sample.targets if target.metric == "tpot"]
+    holds = settings.usable_blocks / settings.blocks_held(math.ceil(sample.mean_length))
+    turns = sample.mean_output * len(sample.requests)
+
+    def is_too_many(seqs: int) -> bool:
+        if seqs > max(holds * _ROOM_FOR_SHORT_REQUESTS, 1):
+            return True
+        floor = WorkFloor(replace(settings, max_num_seqs=seqs), pool.timer, pool.host)
+        tpot_ms = 1000 * floor.least_time_s(sample.requests) * seqs / turns
+        return tpot_ms > min(limits_ms, default=math.inf)
+
+    most = _SEQS[max(0, bisect_left(_SEQS, True, key=is_too_many) - 1)]
+    return [None, min(most, keys.get(BUDGET, most))]
+
+
+def _routings(context: Context, keys: Keys) -> Sequence[Any]:
+    gateway = context.gateway
+    chosen = ("routing", "scorers", "filters", "picker", "prefix_index", "epp_config")
+    varied = {key.split(".")[1] for key in context.search.vary if key.startswith("gateway.")}
+    if context.search.routing or any(
+        getattr(gateway, k) is not None or k in varied for k in chosen
+    ):
+        return context.search.routing or [None]
+    if context.sample.shares_prefixes:
+        return ["llm-d", "least-loaded", "round-robin"]
+    if context.sample.lengths_vary:
+        return ["least-loaded", "round-robin", "llm-d"]
+    return ["round-robin", "least-loaded", "llm-d"]
+
+
+def listed(search: Search) -> list[Dimension]:
+    def dimension(key: str, values: list[Any]) -> Dimension:
+        return Dimension(key, lambda context, keys: values)
+
+    return [dimension(key, values) for key, values in search.vary.items()]
+
+
+# What a replica is made of, and so costs. Another kind of device brings a table of its own.
+GPU_HARDWARE = (
+    Dimension(WEIGHTS, _weights),
+    Dimension(KV, _kv),
+    Dimension(TP, _tp),
+    Dimension(PP, _pp),
+    Dimension(EP, _ep),
+)
+BATCH_LIMITS = (Dimension(BUDGET, _budgets), Dimension(SEQS, _seqs))
+GATEWAY = (Dimension(ROUTING, _routings),)

@@ -1,0 +1,71 @@
+"""What it takes to hold: every one of several seeds, and a long run where a queue may build up."""
+
+import statistics
+from functools import partial
+from typing import Any
+
+from dryserve.planning.trial import Draw, Keys, Trial, run_trial
+from dryserve.planning.workers import Workers
+
+_FRESH = 10_000  # Added to the seed, well away from those that a user would check an answer with.
+_USUAL = (Draw(), *(Draw(_FRESH + n) for n in range(3)))
+_FURTHER = [tuple(Draw(_FRESH + n) for n in range(first, first + 4)) for first in (3, 7, 11)]
+# A backlog that grows by under 1% of the arrivals is lost in chance, so the load is raised too.
+_LONG = Draw(_FRESH + 100, length=4, load=1.02)
+_SAFE_SIGMAS = 4.0
+
+
+class Judge:
+    """Of deployments that are given as keys to set in `base`."""
+
+    def __init__(self, base: dict[str, Any], workers: Workers) -> None:
+        self.base = base
+        self.workers = workers
+        self.hardest = Draw()  # The latest on which a finalist failed. It screens the others.
+        self._trials: dict[tuple[str, Draw], Trial] = {}
+
+    def screen(self, deployments: list[Keys]) -> list[Trial]:
+        """One trial each. One that fails it does not hold; one that passes may have been lucky."""
+        return self._run([(keys, self.hardest) for keys in deployments], True)
+
+    def confirm(self, keys: Keys, thorough: bool = True) -> list[Trial]:
+        """All its trials, the hardest first. `thorough` adds seeds while the margin is thin."""
+        trials = self._run([(keys, draw) for draw in _USUAL], True)
+        for draws in _FURTHER if thorough else ():
+            if all(trial.holds for trial in trials) and _is_thin(trials):
+                trials += self._run([(keys, draw) for draw in draws], True)
+        trials.sort(key=lambda trial: (trial.holds, -trial.strain, trial.share_run))
+        if trials[0].holds and any(trial.may_build_up for trial in trials):
+            (long,) = self._run([(keys, _LONG)], True)
+            trials = [*trials, long] if long.holds else [long, *trials]
+        if not trials[0].holds:
+            self.hardest = trials[0].draw
+        return trials
+
+    def in_full(self, deployments: list[Keys], draw: Draw) -> list[Trial]:
+        return self._run([(keys, draw) for keys in deployments], False)
+
+    def verdict(self, keys: Keys, thorough: bool = True) -> list[Trial]:
+        """As `confirm`, but the first trial is whole, and so says why."""
+        trials = self.screen([keys])
+        if trials[0].holds:
+            trials = self.confirm(keys, thorough)
+        (whole,) = self.in_full([keys], trials[0].draw)
+        return [whole, *trials[1:]]
+
+    def _run(self, jobs: list[tuple[Keys, Draw]], stops_early: bool) -> list[Trial]:
+        names = [(repr(keys), draw) for keys, draw in jobs]
+        new = {
+            name: job
+            for name, job in zip(names, jobs, strict=True)
+            if name not in self._trials or not (stops_early or self._trials[name].result)
+        }
+        trials = self.workers.map(partial(run_trial, self.base, stops_early), new.values())
+        self._trials.update(zip(new, trials, strict=True))
+        return [self._trials[name] for name in names]
+
+
+def _is_thin(trials: list[Trial]) -> bool:
+    strains = [trial.strain for trial in trials]
+    spread = _SAFE_SIGMAS * statistics.stdev(strains)
+    return bool(trials[0].targets) and statistics.mean(strains) + spread > 1

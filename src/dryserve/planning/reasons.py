@@ -1,0 +1,91 @@
+"""Why a device, or every device, has no deployment that holds."""
+
+from dryserve.errors import InputError
+from dryserve.planning import dimensions
+from dryserve.planning.brief import Brief
+from dryserve.planning.candidates import hardware
+from dryserve.planning.judge import Judge
+from dryserve.planning.search import Found, Option, Search, Sized
+from dryserve.planning.space import Space
+from dryserve.planning.trial import Draw
+from dryserve.results.figures import counted, figure
+from dryserve.results.slo import Target
+
+_AMPLE = 4  # Times the fewest replicas that could do the work.
+
+
+def check_any_starts(spaces: list[Space]) -> None:
+    """One reason for every refusal is a fault of the scenario, and not of the hardware."""
+    reasons = {reason for space in spaces for _, reason in space.refusals}
+    if len(reasons) == 1 and not _started(spaces):
+        raise InputError(*reasons)
+
+
+def unusable(spaces: list[Space], brief: Brief) -> list[str]:
+    """A note for each value that the user listed and that starts nowhere."""
+    search, started = brief.search, _started(spaces)
+    listed = {
+        dimensions.TP: search.tp,
+        dimensions.PP: search.pp,
+        dimensions.EP: search.ep,
+        dimensions.WEIGHTS: search.weight_dtype,
+        dimensions.SEQS: search.max_num_seqs,
+        dimensions.BUDGET: search.max_num_batched_tokens,
+    } | search.vary
+    refusals = [refusal for space in spaces for refusal in space.refusals]
+    notes = []
+    for key, values in listed.items():
+        for value in values or ():
+            reasons = [reason for keys, reason in refusals if keys.get(key) == value]
+            if reasons and started and all(option.keys.get(key) != value for option in started):
+                notes.append(f"Nothing starts with {key} {value}. {reasons[-1]}")
+    return notes
+
+
+def ruled_out(space: Space, brief: Brief) -> str:
+    if space.options:
+        return f"No setting holds with up to {counted(brief.search.max_replicas, 'replica')}."
+    if space.too_slow:
+        fastest = min(space.too_slow, key=lambda option: option.idle_strain)
+        missed = "; ".join(target.describe() for target in fastest.idle if not target.met)
+        return f"Too slow even when idle: on {hardware(fastest.keys)}, {missed}."
+    widest = max(space.refusals, key=lambda r: (r[0][dimensions.TP], r[0][dimensions.PP]))
+    return widest[1]
+
+
+def closest(spaces: list[Space], searches: dict[str, Search], judge: Judge) -> Found | None:
+    """The option that is fastest when idle, with enough replicas to come near to that."""
+    options = _started(spaces)
+    if not options:
+        return None
+    option = min(options, key=lambda o: (o.idle_strain, o.fewest * o.usd_per_hour, o.place))
+    most = next(iter(searches.values())).most
+    is_too_slow = any(not target.met for target in option.idle)
+    sized = Sized(option, min(most, _AMPLE * option.fewest) if is_too_slow else most)
+    trials = judge.in_full([sized.keys], Draw())
+    return Found(sized, judge.verdict(sized.keys) if trials[0].holds else trials)
+
+
+def out_of_reach(spaces: list[Space], nearest: Found | None, brief: Brief) -> list[str]:
+    if nearest is None:
+        return [f"No deployment would start. {ruled_out(spaces[-1], brief)}"]
+    best: dict[str, tuple[Target, Option]] = {}
+    for option in _started(spaces):
+        for target in option.idle:
+            if target.name not in best or target.reached_ms < best[target.name][0].reached_ms:
+                best[target.name] = (target, option)
+    sentences = [
+        f"A {target.name} of {target.limit_ms:,g} ms is out of reach. The least is "
+        f"{figure(target.reached_ms)} ms, on an idle {hardware(option.keys)}."
+        for target, option in best.values()
+        if not target.met
+    ]
+    most = counted(brief.search.max_replicas, "replica")
+    return sentences or [
+        f"No setting holds with up to {most} (search.max_replicas). At best, "
+        f"{nearest.trials[0].why_not}."
+    ]
+
+
+def _started(spaces: list[Space]) -> list[Option]:
+    return [option for space in spaces for option in space.options + space.too_slow]

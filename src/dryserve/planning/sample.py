@@ -1,0 +1,68 @@
+"""A scenario's requests, drawn once with no server, for the bounds that hold on any server."""
+
+import statistics
+from collections.abc import Iterable
+
+from msgspec.structs import asdict
+
+from dryserve.planning.loads import slos
+from dryserve.planning.trial import sources_of
+from dryserve.results.slo import Target
+from dryserve.scenario.schema import Scenario
+from dryserve.workload.request import NEVER, US_PER_S, Request
+from dryserve.workload.traffic import Traffic
+
+_ANSWER_US = US_PER_S  # Clients and sessions need some time to pass between their requests.
+
+
+class Lengths:
+    """Those at which a target's statistic falls, and the shortest."""
+
+    def __init__(self, requests: list[Request], statistic: str) -> None:
+        def of(values: Iterable[int]) -> tuple[int, int]:
+            ordered = sorted(values) or [1]
+            if statistic == "mean":
+                return int(statistics.fmean(ordered)), ordered[0]
+            return ordered[(len(ordered) - 1) * int(statistic[1:]) // 100], ordered[0]
+
+        self.uncached, self.least_uncached = of(r.input_tokens - r.cached_tokens for r in requests)
+        self.output, self.least_output = of(r.output_tokens for r in requests)
+        decoding = [r.input_tokens for r in requests if r.output_tokens > 1]
+        self.context, self.least_context = of(decoding)
+        self.decodes = bool(decoding)
+
+
+class Sample:
+    """Every prefix that has been sent before counts as cached."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        traffic = Traffic([source.stream for source in sources_of(scenario)], False)
+        seen: dict[int, int] = {}
+        while traffic.next_us != NEVER:
+            request = traffic.send()
+            cached = 0
+            for segment, tokens in request.segments:
+                cached += min(tokens, seen.get(segment, 0))
+                seen[segment] = max(tokens, seen.get(segment, 0))
+            request.cached_tokens = min(cached, request.input_tokens - 1)
+            request.served_tokens = request.output_tokens
+            request.end_us = request.arrival_us + _ANSWER_US
+            traffic.answer(request)
+
+        self.requests = requests = traffic.sent or [Request(1, 1)]
+        self.sending_s = (requests[-1].arrival_us - requests[0].arrival_us) / US_PER_S
+        self.shares_prefixes = any(request.cached_tokens for request in requests)
+        totals = [int(request.input_tokens + request.output_tokens) for request in requests]
+        self.longest, self.mean_length = max(totals), statistics.fmean(totals)
+        self.lengths_vary = min(totals) < self.longest
+        self.mean_output = statistics.fmean(int(request.output_tokens) for request in requests)
+        self.targets: list[tuple[Target, Lengths]] = []
+        streams = scenario.streams()
+        for slo, group in slos(scenario):
+            own = [request for request in requests if request.stream_index in group]
+            name = own[0].stream_name if own and streams[group[0]][1].slo else ""
+            for key, limit_ms in asdict(slo).items():
+                if limit_ms is not None and own:
+                    metric, statistic, _ = key.split("_")
+                    target = Target(metric, statistic, limit_ms, 0.0, name)
+                    self.targets.append((target, Lengths(own, statistic)))

@@ -1,0 +1,122 @@
+"""One device's options: every mix of the dimensions that would start, each with its bounds."""
+
+from msgspec import Struct
+
+from dryserve.catalog.models import find_model
+from dryserve.cluster.pool import Pool
+from dryserve.engine.releases import nearest_release
+from dryserve.engine.startup import context_of
+from dryserve.errors import InputError
+from dryserve.hardware.gpu.constants import constants
+from dryserve.planning import dimensions
+from dryserve.planning.bounds import SLACK, fewest_replicas, idle_targets
+from dryserve.planning.brief import Brief
+from dryserve.planning.dimensions import Context, expand
+from dryserve.planning.sample import Sample
+from dryserve.planning.search import Option
+from dryserve.planning.trial import Keys
+from dryserve.scenario.gateway_setup import set_up_gateway
+from dryserve.scenario.load import load
+
+MODEL_LEN = "deployment.engine.max_model_len"
+_ONE_REQUEST_SHARE = 0.9  # Of the cache. The rest is for our error in sizing it.
+_LEAN = {dimensions.BUDGET: 512, dimensions.SEQS: 32}
+
+
+class Space(Struct):
+    device: str
+    options: list[Option] = []
+    too_slow: list[Option] = []  # Even when idle.
+    refusals: list[tuple[Keys, str]] = []
+
+
+def space_of(brief: Brief, device: str) -> Space:
+    scenario = load(brief.base)
+    ((_, given),) = scenario.pools()
+    model, _ = find_model(scenario.model)
+    release = nearest_release(given.engine.version, given.engine.name)
+    sample = Sample(scenario)
+    context = Context(brief.search, given, scenario.gateway, model, release, sample)
+    routings = list(expand(dimensions.GATEWAY, context, {}))
+    for routing in routings:
+        set_up_gateway(load(brief.base, routing.items()).gateway)
+
+    space = Space(device)
+    for hardware in expand(dimensions.GPU_HARDWARE, context, {"deployment.device": device}):
+        try:
+            pools = _settings_of(brief, context, hardware, space)
+        except InputError as error:
+            space.refusals.append((hardware, str(error)))
+            continue
+        for place, (keys, pool) in enumerate(pools):
+            idle = idle_targets(pool, sample)
+            is_too_slow = any(target.reached_ms * SLACK > target.limit_ms for target in idle)
+            fewest = fewest_replicas(pool, sample, load(brief.base, keys.items()))
+            (space.too_slow if is_too_slow else space.options).extend(
+                Option(
+                    keys=keys,
+                    routing=routing,
+                    usd_per_hour=pool.usd_per_hour or 0.0,
+                    fewest=fewest,
+                    narrowed=dimensions.narrowed(context, keys),
+                    place=place + len(pools) * turn,
+                    idle=idle,
+                )
+                for turn, routing in enumerate(routings)
+            )
+    return space
+
+
+def _settings_of(
+    brief: Brief, context: Context, hardware: Keys, space: Space
+) -> list[tuple[Keys, Pool]]:
+    """Without those that come to the same. Raises if none starts."""
+    try:
+        _, first = _start(brief, context, hardware)
+    except InputError as error:
+        try:  # Lower limits leave more memory.
+            _, first = _start(brief, context, hardware | _LEAN)
+        except InputError:
+            raise error from None
+    found: dict[object, tuple[Keys, Pool]] = {}
+    for varied in expand(dimensions.listed(brief.search), context, {}):
+        for limits in expand(dimensions.BATCH_LIMITS, context._replace(pool=first), {}):
+            try:
+                keys, pool = _start(brief, context, hardware | limits | varied)
+                found.setdefault((repr(varied), pool.server.settings), (keys, pool))
+            except InputError as error:
+                space.refusals.append((hardware | limits | varied, str(error)))
+    return list(found.values())
+
+
+def _start(brief: Brief, context: Context, keys: Keys) -> tuple[Keys, Pool]:
+    """With a `max_model_len` that has room for the traffic, and for which the cache has room."""
+
+    def pool_of(keys: Keys) -> Pool:
+        return Pool(load(brief.base, keys.items()), 0, constants())
+
+    engine, sample = context.given.engine, context.sample
+    if engine.max_model_len or MODEL_LEN in keys:
+        return keys, pool_of(keys)
+    most = context_of(context.model, context.release)
+    needed = min(most, max(sample.longest, engine.long_prefill_token_threshold))
+    # Other seeds draw longer requests, and a chat template adds a few tokens.
+    roomy = min(most, 1 << (needed * (8 if sample.lengths_vary else 5) // 4).bit_length())
+    is_exact = engine.num_gpu_blocks_override or engine.kv_cache_memory_bytes
+    for length in (roomy, (roomy + needed) // 2, needed):
+        try:
+            pool = pool_of(keys | {MODEL_LEN: length})
+        except InputError:
+            if length == needed:
+                raise
+            continue
+        settings = pool.server.settings
+        if (
+            is_exact
+            or settings.blocks_for_one_request <= _ONE_REQUEST_SHARE * settings.usable_blocks
+        ):
+            return keys | {MODEL_LEN: length}, pool
+    raise InputError(
+        f"The KV cache barely holds the longest request, of {needed:,} tokens, so the real server "
+        "might not start."
+    )

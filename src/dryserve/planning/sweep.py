@@ -1,0 +1,69 @@
+"""Runs every mix of some keys' values."""
+
+import math
+import warnings
+from collections.abc import Iterable, Mapping
+from functools import partial
+from itertools import product
+from typing import Any
+
+from dryserve.errors import InputError, quoted
+from dryserve.planning.answers import Row, Sweep
+from dryserve.planning.trial import Keys, run_whole
+from dryserve.planning.workers import Interrupted, start_workers
+from dryserve.scenario.load import load, plain, read
+from dryserve.scenario.schema import ScenarioSource
+from dryserve.workload.streams import Progress
+
+MOST_POINTS = 100_000
+
+
+def sweep(
+    scenario: ScenarioSource,
+    vary: Mapping[str, Iterable[Any]],
+    *,
+    processes: int | None = None,
+    ray: str | None = None,
+    progress: Progress | None = None,
+) -> Sweep:
+    """`vary` gives each dotted key its values. After Ctrl-C it returns the rows that finished."""
+    base, values = read(scenario), _listed(vary)
+    for key in values:
+        read(base, [(key, None)])
+    if (count := math.prod(map(len, values.values()))) > MOST_POINTS:
+        raise InputError(f"The sweep has {count:,} points; the limit is {MOST_POINTS:,}.")
+    points = [dict(zip(values, mix, strict=True)) for mix in product(*values.values())]
+
+    rows: dict[int, Row] = {}
+    try:
+        with start_workers(processes, ray, progress, [base, values]) as workers:
+            for index, row in workers.each(partial(_row, base), points, count):
+                rows[index] = Row(values=points[index], **row)
+    except KeyboardInterrupt:
+        note = f"Interrupted: the sweep has only {len(rows):,} of its {count:,} rows."
+        warnings.warn(note, Interrupted, stacklevel=2)
+    errors = {row.error for row in rows.values()}
+    if len(rows) == count > 1 and len(errors) == 1 and None not in errors:
+        raise InputError(*errors)  # So it is not the fault of any value.
+    in_order = [rows[index] for index in sorted(rows)]
+    return Sweep(keys=list(values), rows=in_order, points=count, interrupted=len(rows) < count)
+
+
+def _listed(vary: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
+    if not isinstance(vary, Mapping) or not vary:
+        raise InputError("Nothing varies. Give keys and their values, as in workload.rate=5,10,20.")
+    listed = {}
+    for key, values in vary.items():
+        is_list = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
+        listed[str(key)] = [plain(value) for value in values] if is_list else []
+        if not listed[str(key)]:
+            raise InputError(f"{key} is to vary over {quoted(values)}; give it a list of values.")
+    return listed
+
+
+def _row(base: dict[str, Any], point: Keys) -> dict[str, Any]:
+    try:
+        done = run_whole(load(base, point.items()))
+    except InputError as error:
+        return {"result": None, "error": str(error)}
+    return {"result": done.result, "targets": done.verdict.targets}

@@ -1,0 +1,221 @@
+"""What a search comes to, in plain words. The terminal and the page say the same."""
+
+from typing import Literal, NamedTuple
+
+from dryserve.planning.answers import Candidate, Capacity, Plan, Score, Sweep, Tuning
+from dryserve.report.headline import WHAT_BINDS
+from dryserve.results.figures import counted, dollars, figure
+from dryserve.results.schema import Result
+from dryserve.results.slo import Target
+
+Findings = dict[str, str]  # A short label, and its sentence.
+
+
+class Headline(NamedTuple):
+    lead: str
+    rest: str  # Of the same sentence, with its leading space.
+    colour: Literal["green", "yellow", "red"]
+
+
+def plan_headline(plan: Plan) -> Headline:
+    best = plan.best
+    if best is None:
+        return Headline("Nothing holds the SLO:", f" {' '.join(plan.out_of_reach)}", "red")
+    does = "holds the SLO" if best.targets else "keeps up"
+    survives = plan.slower_steps is not None and plan.slower_steps.survives
+    return Headline(
+        f"Cheapest that {does}:",
+        f" {best.label}, at {dollars(best.usd_per_hour)} an hour.",
+        "green" if survives else "yellow",
+    )
+
+
+def plan_findings(plan: Plan) -> Findings:
+    best = plan.best
+    if best is None:
+        closest = plan.closest
+        return {"Closest": f"{_priced(closest)}: {_held(closest.targets)}."} if closest else {}
+    per_token = ""
+    if best.usd_per_million_output_tokens is not None:
+        per_token = f", {dollars(best.usd_per_million_output_tokens)} per million output tokens"
+    findings = {
+        "Latency": _held(best.targets) or f"P99 TTFT is {figure(best.result.ttft_ms.p99)} ms",
+        "Cost": (
+            f"{dollars(best.usd_per_hour)} an hour, {dollars(best.usd_per_month)} a month"
+            f"{per_token}"
+        ),
+        "Price": f"{dollars(best.price.usd_per_gpu_hour)} a GPU-hour ({price_source(best)})",
+        "Settings": settings(best),
+        "Headroom": _headroom(plan),
+        "Slower steps": _slower_steps(plan),
+        "Routing": _routing(plan),
+        "Next cheaper": _fails(plan.next_cheaper),
+        "One fewer": _fails(plan.one_replica_fewer) * (plan.one_replica_fewer != plan.next_cheaper),
+        "Confirmed": _confirmed(best.seeds, best.result),
+    }
+    return {label: f"{text}." for label, text in findings.items() if text}
+
+
+def price_source(candidate: Candidate) -> str:
+    price = candidate.price
+    return f"{price.provider}, {price.date}" if price.date else price.provider
+
+
+def settings(candidate: Candidate) -> str:
+    """Those that the search chose and that the label does not show."""
+    shown = ("device", "tp", "pp", "ep", "replicas", "max_model_len")
+    chosen = {key.rpartition(".")[2]: value for key, value in candidate.chosen.items()}
+    return ", ".join(f"{key} {as_text(value)}" for key, value in chosen.items() if key not in shown)
+
+
+def as_text(value: object) -> str:
+    """A key's value, as a scenario file would have it."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{as_text(k)}: {as_text(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(as_text, value)) + "]"
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    if callable(value):
+        return str(getattr(value, "__name__", type(value).__name__))
+    return str(value)
+
+
+def capacity_headline(capacity: Capacity) -> Headline:
+    if capacity.result is None:
+        return Headline("No load holds the SLO:", f" {capacity.why}", "red")
+    colour: Literal["green", "yellow"] = "green" if capacity.limit else "yellow"
+    return Headline("Capacity:", f" {_load(capacity)}. {capacity.why}", colour)
+
+
+def capacity_findings(capacity: Capacity) -> Findings:
+    result = capacity.result
+    if result is None:
+        return {}
+    findings = {
+        "Why": WHAT_BINDS[capacity.bottleneck] if capacity.bottleneck != "none" else "",
+        "At that load": f"{_held(capacity.targets)}." * bool(capacity.targets),
+        "Confirmed": f"{_confirmed(capacity.seeds, result)}.",
+    }
+    return {label: text for label, text in findings.items() if text}
+
+
+def sweep_headline(sweep: Sweep) -> Headline:
+    results = [row.result for row in sweep.rows if row.result]
+    counts = {
+        "meet the SLO": sum(r.slo.met is True and not r.overloaded for r in results),
+        "keep up": sum(r.slo.met is None and not r.overloaded for r in results),
+        "miss the SLO": sum(r.slo.met is False and not r.overloaded for r in results),
+        "overloaded": sum(r.overloaded for r in results),
+        "refused": len(sweep.rows) - len(results),
+    }
+    rest = ", ".join(f"{count:,} {words}" for words, count in counts.items() if count)
+    if sweep.interrupted:
+        lead = f"Interrupted after {len(sweep.rows):,} of {counted(sweep.points, 'point')}"
+        return Headline(f"{lead}:" if rest else f"{lead}.", f" {rest}." * bool(rest), "yellow")
+    any_good = counts["meet the SLO"] or counts["keep up"]
+    return Headline(
+        f"{counted(sweep.points, 'point')}:", f" {rest}.", "green" if any_good else "red"
+    )
+
+
+def tuning_headline(tuning: Tuning) -> Headline:
+    tuned, baseline, metric = tuning.tuned, tuning.baseline, tuning.metric
+    trials = counted(len(tuning.trials), "trial")
+    if tuning.interrupted:
+        return Headline("Interrupted:", f" {trials} finished, and none was confirmed.", "yellow")
+    if tuned is None or baseline is None:
+        return Headline("Nothing holds the SLO:", f" all {trials} missed it.", "red")
+    seeds = f"on {counted(len(tuning.held_out_seeds), 'seed')} that it was not tuned on"
+    if tuned.why_not:
+        return Headline("The tuning does not hold:", f" {seeds}, {tuned.why_not}.", "red")
+    if tuning.gain is None or tuning.gain_interval is None:
+        return Headline("Tuned:", f" {metric} is {figure(tuned.mean)} {seeds}.", "green")
+    low, high = tuning.gain_interval
+    rest = (
+        f" {metric} goes from {figure(baseline.mean)} to {figure(tuned.mean)} {seeds}, a gain of "
+        f"{tuning.gain:.1%} (95% interval {low:.1%} to {high:.1%})."
+    )
+    if low > 0:
+        return Headline("Tuned:", rest, "green")
+    if baseline.why_not:
+        return Headline("Tuned to hold the SLO:", rest, "green")
+    return Headline("No clear gain:", rest, "yellow")
+
+
+def tuning_findings(tuning: Tuning) -> Findings:
+    if tuning.tuned is None or tuning.baseline is None:
+        return {}
+    values = ", ".join(f"{key}={value}" for key, value in tuning.tuned.values.items())
+    return {
+        "Values": values,
+        "As given": _standing(tuning.baseline),
+        "Tuned": _standing(tuning.tuned),
+        "Search": (
+            f"{counted(len(tuning.trials), 'trial')}, each on "
+            f"{counted(len(tuning.tuning_seeds), 'seed')}."
+        ),
+    }
+
+
+def _standing(score: Score) -> str:
+    mean = "" if score.mean is None else f"{figure(score.mean)}; "
+    return f"{mean}fails: {score.why_not}." if score.why_not else f"{mean}holds on every seed."
+
+
+def _confirmed(seeds: list[int], result: Result) -> str:
+    return (
+        f"It held on all {len(seeds)} seeds that were tried. The figures are from the hardest, "
+        f"with {result.requests.arrived:,} requests"
+    )
+
+
+def _held(targets: list[Target]) -> str:
+    return "; ".join(target.describe() for target in targets)
+
+
+def _priced(candidate: Candidate) -> str:
+    return f"{candidate.label}, at {dollars(candidate.usd_per_hour)} an hour"
+
+
+def _fails(candidate: Candidate | None) -> str:
+    if candidate is None:
+        return ""
+    return f"{_priced(candidate)}: {candidate.why_not or 'it holds on some seeds only'}"
+
+
+def _load(capacity: Capacity) -> str:
+    rate = f"{figure(capacity.rate)} req/s"
+    if capacity.concurrency:
+        return f"{counted(capacity.concurrency, 'client')}, who get {rate}"
+    streams = (capacity.scenario or {})["workload"]
+    if isinstance(streams, dict) and "rate" in streams and "session" not in streams:
+        return rate
+    return f"{figure(capacity.scale)} times the load given, which averages {rate}"
+
+
+def _headroom(plan: Plan) -> str:
+    capacity = plan.capacity
+    if capacity is None or plan.headroom is None:
+        return ""
+    return f"{plan.headroom:.0%} more load, up to {_load(capacity)}"
+
+
+def _slower_steps(plan: Plan) -> str:
+    slower = plan.slower_steps
+    if slower is None:
+        return ""
+    steps = f"steps that are {slower.slowdown - 1:.0%} slower"
+    if slower.survives:
+        return f"It survives {steps}"
+    remedy = "More replicas would not help"
+    if slower.replicas:
+        remedy = f"{slower.replicas:,} replicas would, at {dollars(slower.usd_per_hour)} an hour"
+    return f"It does not survive {steps}: {slower.why_not}. {remedy}"
+
+
+def _routing(plan: Plan) -> str:
+    default = plan.default_routing
+    if default is None or default.why_not is None:
+        return ""
+    return f"It needs this routing. With llm-d's default scorers, {default.why_not}"

@@ -1,0 +1,94 @@
+"""A plan and a capacity in the terminal."""
+
+from collections.abc import Iterable
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from dryserve.planning.answers import Capacity, Plan
+from dryserve.report import findings
+from dryserve.report.facts import fact_lines
+from dryserve.report.terminal import show_doubts, show_notes
+from dryserve.results.figures import dollars, figure
+from dryserve.results.slo import Target
+from dryserve.simulation import Run
+
+_LABEL_WIDTH = 13
+
+
+def show_plan(plan: Plan, console: Console) -> None:
+    show_verdict(findings.plan_headline(plan), findings.plan_findings(plan), console)
+    best = plan.best
+    if len(plan.candidates) > 1:
+        console.print()
+        console.print(_device_table(plan))
+    if plan.ruled_out:
+        console.print("\nRuled out", style="bold")
+    for device, reason in plan.ruled_out.items():
+        console.print(Text(f"{device}: {reason}"), soft_wrap=True)
+    if best is None:
+        show_notes("Note: ", plan.notes, console)
+        return
+    for heading, command in (
+        ("Start each replica", best.command),
+        ("Check it", best.bench_command),
+    ):
+        console.print(f"\n{heading}", style="bold")
+        console.print(Text(command), soft_wrap=True)
+    console.print()
+    show_doubts(best.result, console, [*best.notes, *plan.notes])
+
+
+def show_capacity(capacity: Capacity, run: Run | None, console: Console) -> None:
+    show_verdict(
+        findings.capacity_headline(capacity), findings.capacity_findings(capacity), console
+    )
+    if run is None:
+        show_notes("Note: ", capacity.notes, console)
+        return
+    table = new_table("req/s", [*(f"{t.name}, ms" for t in capacity.targets)] or ["P99 TTFT, ms"])
+    table.add_column("Holds")
+    for point in capacity.curve:
+        cells = target_cells(point.targets) or [Text(figure(point.latency_ms["ttft_p99"]))]
+        table.add_row(figure(point.rate), *cells, "no" if point.why_not else "yes")
+    for part in (table, fact_lines(run)):
+        console.print()
+        console.print(part)
+    console.print()
+    show_doubts(run.result, console, capacity.notes)
+
+
+def show_verdict(headline: findings.Headline, lines: findings.Findings, console: Console) -> None:
+    lead = (headline.lead, f"bold {headline.colour}")
+    console.print(Text.assemble(lead, headline.rest), soft_wrap=True)
+    if lines:
+        grid = Table.grid(padding=(0, 1))
+        grid.add_column(style="bold", min_width=_LABEL_WIDTH, no_wrap=True)
+        grid.add_column(overflow="fold")
+        for label, text in lines.items():
+            grid.add_row(label, Text(text))
+        console.print()
+        console.print(grid)
+
+
+def new_table(first: str, numbers: Iterable[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
+    table.add_column(Text(first), overflow="fold")
+    for heading in numbers:
+        table.add_column(Text(heading), justify="right", overflow="fold")
+    return table
+
+
+def target_cells(targets: list[Target]) -> list[Text]:
+    return [Text(figure(target.reached_ms), "" if target.met else "red") for target in targets]
+
+
+def _device_table(plan: Plan) -> Table:
+    targets = [f"{target.name},\nms" for target in plan.candidates[0].targets]
+    table = new_table("The best of each device", ["$ an\nhour", "$ per M\ntokens", *targets])
+    for one in plan.candidates:
+        costs = (dollars(cost) for cost in (one.usd_per_hour, one.usd_per_million_output_tokens))
+        table.add_row(Text(one.label), *(c.lstrip("$") for c in costs), *target_cells(one.targets))
+    return table

@@ -1,0 +1,96 @@
+"""A sweep and a tuning in the terminal."""
+
+from rich.console import Console
+from rich.text import Text
+
+from dryserve.planning.answers import Row, Sweep, Tuning
+from dryserve.report import findings
+from dryserve.report.search_view import new_table, show_verdict
+from dryserve.report.terminal import show_notes
+from dryserve.results.figures import dollars, figure
+
+_BEST_TRIALS = 5
+
+
+def show_sweep(sweep: Sweep, console: Console) -> None:
+    show_verdict(findings.sweep_headline(sweep), {}, console)
+    if not sweep.rows:
+        return
+    targeted = [(t.metric, t.statistic) for row in sweep.rows for t in row.targets if not t.stream]
+    latencies = list(dict.fromkeys(targeted)) or [("ttft", "p99"), ("tpot", "p99")]
+    first, *others = _short(sweep.keys)
+    headings = [f"{stat.replace('p', 'P')}\n{metric.upper()}, ms" for metric, stat in latencies]
+    table = new_table(first, [*others, "req/s", *headings, "$ per M\ntokens"])
+    table.add_column("Verdict", no_wrap=True)
+    for row in sweep.rows:
+        cells = [Text(findings.as_text(value)) for value in row.values.values()]
+        table.add_row(*cells, *_figures(row, latencies), _verdict(row))
+    console.print()
+    console.print(table)
+
+    reasons: dict[str, list[str]] = {}
+    for row in sweep.rows:
+        if row.error:
+            reasons.setdefault(row.error, []).append(_named(row, sweep))
+    refusals = [f"{'; '.join(names)}: {error}" for error, names in reasons.items()]
+    show_notes("Refused: ", refusals, console, "yellow")
+    results = [row.result for row in sweep.rows if row.result]
+    shared = [
+        w for w in (results[0].warnings if results else ()) if all(w in r.warnings for r in results)
+    ]
+    show_notes("Warning: ", shared, console, "yellow")
+    if count := sum(len(result.warnings) > len(shared) for result in results):
+        show_notes(
+            "Note: ",
+            [f"{count:,} of the rows have warnings, which --json and --csv give."],
+            console,
+        )
+
+
+def show_tuning(tuning: Tuning, console: Console) -> None:
+    show_verdict(findings.tuning_headline(tuning), findings.tuning_findings(tuning), console)
+    sign = -1 if tuning.maximise else 1
+    trials = sorted(tuning.trials, key=lambda t: (bool(t.why_not), sign * (t.mean or 0)))
+    first, *others = _short(list(tuning.ranges))
+    table = new_table(first, [*others, tuning.metric])
+    table.add_column("On the tuning seeds", overflow="fold")
+    for trial in trials[:_BEST_TRIALS]:
+        cells = [*map(str, trial.values.values()), figure(trial.mean), trial.why_not or "holds"]
+        table.add_row(*map(Text, cells))
+    if trials:
+        console.print()
+        console.print(table)
+    show_notes("Note: ", tuning.notes, console)
+
+
+def _short(keys: list[str]) -> list[str]:
+    """Their last parts, if those tell them apart."""
+    ends = [key.rpartition(".")[2] for key in keys]
+    return ends if len(set(ends)) == len(keys) else keys
+
+
+def _named(row: Row, sweep: Sweep) -> str:
+    pairs = zip(_short(sweep.keys), row.values.values(), strict=True)
+    return ", ".join(f"{key} {findings.as_text(value)}" for key, value in pairs)
+
+
+def _figures(row: Row, latencies: list[tuple[str, str]]) -> list[Text]:
+    result = row.result
+    if result is None:
+        return [Text("")] * (len(latencies) + 2)
+    missed = {(t.metric, t.statistic) for t in row.targets if not (t.met or t.stream)}
+    cells = [
+        Text(figure(getattr(getattr(result, f"{m}_ms"), s)), "red" * ((m, s) in missed))
+        for m, s in latencies
+    ]
+    cost = dollars(result.cost.usd_per_million_output_tokens).lstrip("$")
+    return [Text(figure(result.throughput.requests_per_s)), *cells, Text(cost)]
+
+
+def _verdict(row: Row) -> Text:
+    if row.result is None:
+        return Text("refused", "yellow")
+    if row.result.overloaded:
+        return Text("overloaded", "red")
+    words = {None: "keeps up", True: "SLO met", False: "SLO missed"}[row.result.slo.met]
+    return Text(words, "red" if row.result.slo.met is False else "green")

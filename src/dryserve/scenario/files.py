@@ -1,0 +1,27 @@
+"""The files that a scenario reads."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from dryserve.scenario.plug_ins import module_file
+
+
+def files_named(keys: object) -> list[Path]:
+    """By a scenario as plain data, or by dotted keys and their values. Some may not exist."""
+    return list(_files(keys, ""))
+
+
+def _files(value: object, key: str) -> Iterator[Path]:
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from _files(name, "")
+            yield from _files(item, str(name).rpartition(".")[2])
+    elif isinstance(value, list):
+        for item in value:
+            yield from _files(item, key)
+    elif isinstance(value, str) and value and "\0" not in value:
+        if key in ("model", "trace", "epp_config"):
+            yield Path(value)
+            yield from [Path(value) / "config.json"] * (key == "model")
+        elif ":" in value and (file := module_file(value)):
+            yield file
