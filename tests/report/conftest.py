@@ -22,6 +22,7 @@ def browser():
 @pytest.fixture
 def visit(browser):
     context = browser.new_context(offline=True)
+    context.set_default_timeout(15_000)
     troubles = []
 
     def open_page(path, width=1280):

@@ -66,15 +66,14 @@ def test_overload_and_lucky_seeds_stay_off_the_frontier(result):
         Option("fast", 8, result, [ttft(40)], None),
         Option("slow", 3, result, [ttft(150)], "too slow"),
         Option("lucky", 2, result, [ttft(90)], "too slow on another seed"),
-        Option("swamped", 1.5, replace(result, overloaded=True), [ttft(400)], "overloaded"),
+        Option("swamped", 1.5, replace(result, overloaded=True), [ttft(250)], "overloaded"),
         Option("lossy", 1, result, [ttft(math.inf)], "lost requests"),
     ]
     chart = cost_chart("", "", options, options[0])
     assert points(chart, "Frontier") == [(40, 8), (80, 4), (150, 3)]
-    assert points(chart, "Fails") == [(150, 3), (90, 2), (400, 1.5)]
+    assert points(chart, "Fails") == [(150, 3), (90, 2), (250, 1.5)]
     assert points(chart, "Cheapest") == [(80, 4)]
-    [(x, usd)] = points(chart, "Off the scale")
-    assert (400 < x < math.inf, usd) == (True, 1)
+    assert points(chart, "Off the scale") == [(300, 1)]  # A fifth beyond the rest.
 
 
 def test_time_is_split_for_the_middle_fifth_and_the_slowest_hundredth():
@@ -123,7 +122,7 @@ def test_overload_does_not_flatten_the_load_curve():
     ]
     unused = dict.fromkeys(("concurrency", "limit", "why", "bottleneck", "scenario", "result"))
     capacity = Capacity(rate=10, scale=2, curve=loads, targets=[], seeds=[], notes=[], **unused)
-    [chart] = load_charts(capacity)
+    [chart] = load_charts(capacity, is_planned=True)
     assert points(chart, "P99 TTFT") == [(5, 40), (12, 130), (20, 300)]
     assert points(chart, "Off the scale") == [(20, 300)]
     assert [shape["x0"] for shape in chart.figure["layout"]["shapes"]][1:] == [10, 5]

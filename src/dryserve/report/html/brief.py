@@ -3,6 +3,7 @@
 from typing import Any
 
 from dryserve.report.html.run_sections import run_facts
+from dryserve.report.html.words import amount
 from dryserve.results.figures import counted, figure
 from dryserve.simulation import Run
 from dryserve.workload.request import US_PER_S, Request
@@ -10,15 +11,18 @@ from dryserve.workload.request import US_PER_S, Request
 _RESHAPING = ("session", "spikes", "cycle")  # With these, `rate` is not the mean of requests.
 
 
-def brief(run: Run | None, scenario: dict[str, Any] | None = None) -> list[str]:
+def brief(
+    run: Run | None, scenario: dict[str, Any] | None = None, *, names_server: bool = True
+) -> list[str]:
     if run is None:
         return []
     requests = run.requests
     server = " and ".join(line.strip() for line in run_facts(run)["Server"].split("\n"))
+    where = f" on {server}" * names_server
     read = sum(int(request.input_tokens) for request in requests) / len(requests)
     written = sum(int(request.output_tokens) for request in requests) / len(requests)
     return [
-        f"{run.model.name} on {server}, serving {_load(requests, scenario)} with {read:,.0f} "
+        f"{run.model.name}{where}, serving {_load(requests, scenario)} with {read:,.0f} "
         f"tokens in and {written:,.0f} out on average."
     ]
 
@@ -27,8 +31,7 @@ def _load(requests: list[Request], scenario: dict[str, Any] | None) -> str:
     """The rate that was asked for where it is known, since those drawn only come near it."""
     stream = scenario["workload"] if scenario else None
     if isinstance(stream, dict) and stream.get("rate") and not any(map(stream.get, _RESHAPING)):
-        rate = float(stream["rate"])
-        return f"{rate:,.0f} req/s" if rate.is_integer() else f"{figure(rate)} req/s"
+        return f"{amount(stream['rate'])} req/s"
     sending_s = (int(requests[-1].arrival_us) - int(requests[0].arrival_us)) / US_PER_S
     if not sending_s:
         return counted(len(requests), "request")

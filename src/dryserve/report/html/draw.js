@@ -24,7 +24,8 @@ const LOOK = {
   xaxis: AXIS,
   yaxis: AXIS,
 };
-const SIDES = [[-1, 0], [0, -1], [0, 1], [1, 0], [-0.8, 1], [-0.8, -1], [0.8, 1], [0.8, -1]];
+const SIDES = [[-1, 0], [1, 0], [0, -1], [0, 1]];
+const CORNERS = [[-0.8, 1], [0.8, 1], [-0.8, -1], [0.8, -1]];
 
 function overlap(a, b) {
   return a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
@@ -55,19 +56,28 @@ function stepsOf(path) {
 function placeLabels(plot) {
   const labels = plot.querySelectorAll(".textpoint text");
   if (!labels.length) return;
-  const boxOf = (node) => node.getBoundingClientRect();
-  const frame = boxOf(plot.querySelector(".nsewdrag"));
-  const taken = [...plot.querySelectorAll(".annotation-text, .point")].map(boxOf);
-  taken.push(...[...plot.querySelectorAll(".js-line")].flatMap(stepsOf));
+  const boxes = (selector) =>
+    [...plot.querySelectorAll(selector)].map((node) => node.getBoundingClientRect());
+  const [frame] = boxes(".nsewdrag");
+  // Widened, so that no label seems to belong to a neighbour.
+  const points = boxes(".point").map((b) => new DOMRect(b.x - 10, b.y, b.width + 20, b.height));
+  const taken = [
+    ...boxes(".annotation-text, .layer-above .shapelayer path"),
+    ...[...plot.querySelectorAll(".js-line")].flatMap(stepsOf),
+  ];
   for (const label of labels) {
     label.removeAttribute("transform");
-    const { x, y, width, height } = boxOf(label);
-    const gap = label === labels[0] ? 13 : 7; // The first is on the star.
-    const [across, up] = [width / 2 + gap, height / 2 + gap];
+    const { x, y, width, height } = label.getBoundingClientRect();
+    const isOwn = (b) =>
+      Math.hypot(b.x - x + (b.width - width) / 2, b.y - y + (b.height - height) / 2) < 3;
+    const obstacles = [...taken, ...points.filter((box) => !isOwn(box))];
+    const isChosen = label.querySelector("tspan") !== null; // It is bold, and on a large star.
+    const gap = isChosen ? 13 : 7;
+    const isFree = (box) => inside(box, frame) && !obstacles.some((other) => overlap(box, other));
     const moved = ([dx, dy]) => new DOMRect(x + dx, y + dy, width, height);
-    const place = SIDES.map(([i, j]) => [i * across, j * up]).find(
-      (shift) => inside(moved(shift), frame) && !taken.some((box) => overlap(moved(shift), box)),
-    );
+    const place = (isChosen ? [...SIDES, ...CORNERS] : SIDES)
+      .map(([i, j]) => [i * (width / 2 + gap), j * (height / 2 + gap)])
+      .find((shift) => isFree(moved(shift)));
     label.style.visibility = place ? "visible" : "hidden";
     if (place) {
       label.setAttribute("transform", `translate(${place})`);

@@ -90,7 +90,7 @@ def _state(result: Result) -> list[Chart]:
             held,
         ),
         (
-            f"The KV cache is up to {figure(max(kv_pct))}% full",
+            f"The KV cache is up to {max(kv_pct):.3g}% full",
             "Mean KV cache use, %",
             {"": (BLUE, kv_pct)},
         ),
@@ -128,4 +128,5 @@ def _chart(
         heights += [value for value in values if value is not None]
     x = linear_axis(f"Time, {time_unit}", 0, result.duration_s / scale_s)
     y = axis(unit, heights if unit.endswith(", ms") else [0, *heights])
-    return Chart(title, plot(traces, x, y, rules), f"Each point covers {figure(interval_s)} s.")
+    caption = f"Each point covers {figure(interval_s)} s{'; the SLO, the whole run' * bool(rules)}."
+    return Chart(title, plot(traces, x, y, rules), caption)

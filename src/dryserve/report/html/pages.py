@@ -8,11 +8,19 @@ from dryserve.report.html.load_curve import load_charts
 from dryserve.report.html.parts import Page, Section
 from dryserve.report.html.plan_sections import plan_sections, plan_tiles
 from dryserve.report.html.render import render
-from dryserve.report.html.run_sections import closing_sections, run_sections, run_tiles
+from dryserve.report.html.run_sections import (
+    closing_sections,
+    latency_tiles,
+    run_sections,
+    run_tiles,
+)
 from dryserve.report.html.sweep_charts import metric_sections
-from dryserve.report.html.sweep_rows import sweep_cost_charts, sweep_table
+from dryserve.report.html.sweep_rows import sweep_cost_charts, sweep_table, warning_tables
 from dryserve.report.html.tuning_sections import tuning_sections
 from dryserve.simulation import Run
+
+# A candidate's notes on these go to the top. The others are about its commands.
+_FOR_THE_BUYER = ("quality", "price")
 
 
 def simulate_page(run: Run) -> str:
@@ -30,7 +38,7 @@ def simulate_page(run: Run) -> str:
 
 def capacity_page(capacity: Capacity, run: Run | None) -> str:
     """`run` is the one at that rate, if any load holds."""
-    result = capacity.result
+    result, targets = capacity.result, capacity.targets
     load = Section(
         "Latency against load",
         charts=load_charts(capacity),
@@ -40,7 +48,7 @@ def capacity_page(capacity: Capacity, run: Run | None) -> str:
         command="capacity",
         verdict=findings.capacity_headline(capacity),
         summary=brief(run, capacity.scenario),
-        tiles=run_tiles(result, capacity.targets) if result else [],
+        tiles=run_tiles(result, targets) if result else latency_tiles(None, targets),
         warnings=result.warnings if result else [],
         sections=[
             load,
@@ -54,36 +62,39 @@ def capacity_page(capacity: Capacity, run: Run | None) -> str:
 def plan_page(plan: Plan, run: Run | None) -> str:
     """`run` is that of the best candidate or, if nothing holds, of the closest."""
     shown = plan.best or plan.closest
-    notes = [*plan.notes, *(shown.notes if shown else ())]
-    # Whoever signs off the cost must see what it gives up.
-    on_quality = list(dict.fromkeys(note for note in notes if "quality" in note))
+    results = [shown.result] if shown else []
+    notes = shown.notes if shown else []
+    caveats = [note for note in notes if any(word in note for word in _FOR_THE_BUYER)]
     page = Page(
         command="plan",
         verdict=findings.plan_headline(plan),
-        summary=brief(run, shown.scenario if shown else None),
+        summary=brief(run, shown.scenario if shown else None, names_server=False),
         tiles=plan_tiles(plan),
-        warnings=on_quality + (shown.result.warnings if shown else []),
+        warnings=caveats + [warning for result in results for warning in result.warnings],
         sections=[
-            *plan_sections(plan),
+            *plan_sections(plan, [note for note in notes if note not in caveats]),
             *run_sections(run, "of the cheapest" if plan.best else "of the closest"),
-            *closing_sections(
-                [shown.result] if shown else [], [note for note in notes if note not in on_quality]
-            ),
+            *closing_sections(results, plan.notes),
         ],
     )
     return render(page)
 
 
 def sweep_page(sweep: Sweep) -> str:
+    results = [row.result for row in sweep.rows if row.result]
+    firsts = results[0].warnings if results else []
+    shared = [text for text in firsts if all(text in result.warnings for result in results)]
     page = Page(
         command="sweep",
         verdict=findings.sweep_headline(sweep),
         summary=[f"Each point is one setting of {', '.join(sweep.keys)}."] if sweep.keys else [],
+        warnings=shared,
         sections=[
             Section("Cost against latency", charts=sweep_cost_charts(sweep)),
             *metric_sections(sweep),
             Section("Every point", tables=[sweep_table(sweep)] if sweep.rows else []),
-            *closing_sections([row.result for row in sweep.rows if row.result], []),
+            Section("Warnings", tables=warning_tables(sweep, shared)),
+            *closing_sections(results, []),
         ],
     )
     return render(page)

@@ -1,5 +1,7 @@
 """What only the page of a plan has."""
 
+from msgspec.structs import replace
+
 from dryserve.planning.answers import Candidate, Plan
 from dryserve.report.findings import plan_findings, price_source, settings
 from dryserve.report.html.cost_chart import cost_chart
@@ -7,7 +9,7 @@ from dryserve.report.html.frontier import Option
 from dryserve.report.html.load_curve import load_charts
 from dryserve.report.html.parts import Cell, Chart, Section, Table, Tile, cells
 from dryserve.report.html.run_tables import latency_cell
-from dryserve.report.html.words import sentence
+from dryserve.report.html.words import sentence, trust_line
 from dryserve.results.figures import counted, dollars, figure
 
 _IN_TILES = ("Cost", "Price")
@@ -19,8 +21,8 @@ def plan_tiles(plan: Plan) -> list[Tile]:
         return []
     gpus = f"{counted(best.gpus, 'GPU')} at {dollars(best.price.usd_per_gpu_hour)}"
     tiles = [
-        Tile("An hour", dollars(best.usd_per_hour), f"{gpus} ({price_source(best)})"),
-        Tile("A month", dollars(best.usd_per_month), "running day and night"),
+        Tile("An hour", dollars(best.usd_per_hour), f"{gpus} each"),
+        Tile("A month", dollars(best.usd_per_month), f"price: {price_source(best)}"),
         Tile(
             "A million output tokens", dollars(best.usd_per_million_output_tokens), "at this load"
         ),
@@ -39,20 +41,24 @@ def plan_tiles(plan: Plan) -> list[Tile]:
     return tiles
 
 
-def plan_sections(plan: Plan) -> list[Section]:
+def plan_sections(plan: Plan, command_notes: list[str]) -> list[Section]:
     findings = {key: text for key, text in plan_findings(plan).items() if key not in _IN_TILES}
     searched = f"{counted(plan.options, 'option')} searched, in {counted(plan.runs, 'run')}."
     tables = [_candidate_table(plan.candidates)] if plan.candidates else []
     if plan.ruled_out:
         tables.append(_ruled_out_table(plan.ruled_out))
+    loads = load_charts(plan.capacity, is_planned=True) if plan.capacity else []
     commands = {}
     if shown := plan.best or plan.closest:
         commands = {"Start each replica": shown.command, "Measure it": shown.bench_command}
+        findings["Trust"] = trust_line(shown.result.trust)
     return [
         Section("Cost against latency", charts=_cost_charts(plan), facts=findings),
-        Section("The best of each device", searched, tables=tables),
-        Section("Latency against load", charts=load_charts(plan.capacity) if plan.capacity else []),
-        Section("Run it" if plan.best else "Try the closest", commands=commands),
+        Section("The best of each device" if plan.best else "Each device", searched, tables=tables),
+        Section("Latency against load", charts=loads),
+        Section(
+            "Run it" if plan.best else "Try the closest", commands=commands, notes=command_notes
+        ),
     ]
 
 
@@ -64,7 +70,7 @@ def _cost_charts(plan: Plan) -> list[Chart]:
             candidate.result,
             candidate.targets,
             candidate.why_not,
-            candidate.device if candidate in plan.candidates else "",
+            f"{candidate.gpus} x {candidate.device}" * (not candidate.why_not),
         )
 
     chosen = plan.best or plan.closest
@@ -80,7 +86,9 @@ def _cost_charts(plan: Plan) -> list[Chart]:
         does = "holds the SLO" if plan.best.targets else "keeps up"
         title = f"Nothing tried below {dollars(plan.best.usd_per_hour)} an hour {does}"
     options = list(distinct.values())
-    return [cost_chart(title, "Cost an hour", options, options[0] if chosen else None)]
+    chart = cost_chart(title, "Cost an hour", options, options[0] if chosen else None)
+    counts = " Small labels count all GPUs." * any(option.label for option in options[1:])
+    return [replace(chart, caption=chart.caption + counts)]
 
 
 def _candidate_table(candidates: list[Candidate]) -> Table:

@@ -6,11 +6,13 @@ from dryserve.report.html.over_time import over_time_charts
 from dryserve.report.html.parts import Section, Tile
 from dryserve.report.html.run_tables import error_table, latency_cell, latency_table, replica_table
 from dryserve.report.html.time_split import EXPLANATION, time_split_charts
-from dryserve.report.html.words import METRICS, duration, statistic_name
+from dryserve.report.html.words import METRICS, duration, statistic_name, trust_line
 from dryserve.results.figures import dollars, figure
 from dryserve.results.schema import Result
 from dryserve.results.slo import Target
 from dryserve.simulation import Run
+
+_ALWAYS = ("ttft", "tpot")
 
 
 def run_sections(run: Run | None, of: str = "") -> list[Section]:
@@ -31,8 +33,8 @@ def run_sections(run: Run | None, of: str = "") -> list[Section]:
 
 def closing_sections(results: list[Result], notes: list[str]) -> list[Section]:
     """How far to trust the results, and what they rest on."""
-    trusts = {f"{r.trust.level.capitalize()}: {r.trust.reason}": r.trust for r in results}
-    trust = Section("How far to trust it", notes=list(trusts))
+    trusts = {trust_line(result.trust) for result in results}
+    trust = Section("How far to trust it", notes=sorted(trusts))
     if len(trusts) == 1 and results[0].trust.errors:
         trust = Section(trust.title, trust.notes[0], tables=[error_table(results[0].trust)])
     assumptions = [note for result in results for note in result.assumptions]
@@ -69,7 +71,7 @@ def run_tiles(result: Result, targets: list[Target]) -> list[Tile]:
     ]
 
 
-def latency_tiles(result: Result, targets: list[Target]) -> list[Tile]:
+def latency_tiles(result: Result | None, targets: list[Target]) -> list[Tile]:
     """Each metric's tightest target. TTFT and TPOT are shown even with none."""
     tiles = []
     for metric, name in METRICS.items():
@@ -87,6 +89,6 @@ def latency_tiles(result: Result, targets: list[Target]) -> list[Tile]:
                     cell.tone,
                 )
             )
-        elif metric in ("ttft", "tpot") and (ms := getattr(result, f"{metric}_ms").p99) is not None:
+        elif result and metric in _ALWAYS and (ms := getattr(result, f"{metric}_ms").p99):
             tiles.append(Tile(name, duration(ms), "P99"))
     return tiles

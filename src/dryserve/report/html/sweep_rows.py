@@ -15,6 +15,7 @@ from dryserve.results.figures import dollars, figure
 from dryserve.results.schema import Result
 from dryserve.results.slo import Target
 
+_LONGEST_LABEL = 32  # Longer ones would bury the chart. They show on hover.
 _KEPT_SHARE = 0.99  # A run that completes fewer is not said to keep up.
 
 
@@ -108,6 +109,16 @@ def sweep_table(sweep: Sweep) -> Table:
     return Table(headings, rows, range(first, first + len(numbers)))
 
 
+def warning_tables(sweep: Sweep, shared: list[str]) -> list[Table]:
+    """Those that only some points have."""
+    rows = [
+        cells(row_name(row, sweep.keys), " ".join(own))
+        for row in sweep.rows
+        if row.result and (own := [text for text in row.result.warnings if text not in shared])
+    ]
+    return [Table(["Point", "Warning"], rows)] if rows else []
+
+
 def sweep_cost_charts(sweep: Sweep) -> list[Chart]:
     """By the token where the load varies, since an hour then buys different amounts of work."""
     by_token = any(key.startswith("workload") for key in sweep.keys)
@@ -119,7 +130,8 @@ def sweep_cost_charts(sweep: Sweep) -> list[Chart]:
             )
             if usd is not None:
                 name = row_name(row, sweep.keys)
-                options.append(Option(name, usd, result, row.targets, why_not(row), name))
+                label = name * (len(name) <= _LONGEST_LABEL)
+                options.append(Option(name, usd, result, row.targets, why_not(row), label))
     if not options:
         return []
     unit = "per million output tokens" if by_token else "an hour"

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 Spec = dict[str, Any]
 
-_LONGEST_NAME = 40
+_LONGEST_NAME = 56
 _HOVER_WIDTH = 56
+_SPECIAL = str.maketrans({"%": "&#37;", "$": "&#36;", "\n": "<br>"})
 
 
 class Dot(NamedTuple):
@@ -19,14 +20,14 @@ class Dot(NamedTuple):
 
 
 def literal(text: str) -> str:
-    """Plotly reads tags, entities and `%{...}` in any label."""
-    return html.escape(text, quote=False).replace("%{", "&#37;{").replace("\n", "<br>")
+    """Plotly reads tags, entities, `%{...}` and `$...$` in any label."""
+    return html.escape(text, quote=False).translate(_SPECIAL)
 
 
 def short(name: str) -> str:
     """A long name would squeeze the chart out of its frame."""
     name = name.replace("\n", " ")
-    return literal(name if len(name) <= _LONGEST_NAME else f"{name[:14]}…{name[-25:]}")
+    return literal(name if len(name) <= _LONGEST_NAME else f"{name[:27]}…{name[-28:]}")
 
 
 def hover_text(text: str) -> str:

@@ -3,6 +3,7 @@
 import math
 
 from dryserve.results.figures import figure
+from dryserve.results.schema import Trust
 
 METRICS = {
     "ttft": "Time to first token",
@@ -22,8 +23,17 @@ def duration(ms: float | None) -> str:
     return f"{figure(value)}\N{NO-BREAK SPACE}{unit}"
 
 
+def amount(value: float) -> str:
+    """A rate or a count, with no point if it is whole."""
+    return f"{value:,.0f}" if value == round(value) else figure(value)
+
+
 def statistic_name(statistic: str) -> str:
     return statistic.replace("p", "P")
+
+
+def trust_line(trust: Trust) -> str:
+    return f"{trust.level.capitalize()}: {trust.reason}"
 
 
 def sentence(phrase: str) -> str:
