@@ -7,8 +7,8 @@ import pytest
 
 from dryserve import InputError
 from dryserve.engine.releases import nearest_release
-from dryserve.planning.bench_command import bench_command
-from dryserve.planning.serve_command import serve_command
+from dryserve.planning.commands.bench import bench_command
+from dryserve.planning.commands.serve import serve_command
 from dryserve.scenario.load import load
 from dryserve.scenario.schema import Engine
 

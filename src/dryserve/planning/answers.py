@@ -48,7 +48,7 @@ class Capacity(Answer, frozen=True, kw_only=True):
     targets: list[Target]
     curve: list[Load]
     seeds: list[int]
-    notes: list[str]
+    notes: list[str] = []
 
 
 class Quote(Answer, frozen=True, kw_only=True):

@@ -13,8 +13,9 @@ from dryserve.results.work_floor import WorkFloor
 from dryserve.scenario.schema import Scenario
 from dryserve.workload.request import NEVER, Request
 
-SLACK = 0.95  # Both bounds rest on one draw of the traffic, so only this share of each is used.
+_SLACK = 0.95  # The work floor prices an even batch, which is not quite the cheapest with experts.
 _DECODES = 4
+_FEWEST_TO_TELL = 20
 
 
 def idle_targets(pool: Pool, sample: Sample) -> list[Target]:
@@ -62,17 +63,17 @@ def busy_replicas(pool: Pool, sample: Sample) -> float:
     return WorkFloor(settings, pool.timer, pool.host).least_time_s(served) / sample.sending_s
 
 
-def fewest_replicas(pool: Pool, sample: Sample, scenario: Scenario) -> int:
-    """With fewer, the run would count as overloaded. Unless load is shed, or waits for answers."""
-    gateway = scenario.gateway
-    gives_way = any(s.concurrency or s.session or s.timeout_s for _, s in scenario.streams())
-    if (
-        gives_way
-        or gateway.admission
-        or gateway.flow_control
-        or gateway.epp_config
-        or gateway.filters
-    ):
-        return 1
+def fewest_replicas(pool: Pool, sample: Sample) -> int:
+    """With fewer, the run would count as overloaded."""
     chance = 1 + 2 / math.sqrt(len(sample.requests))
-    return max(1, math.ceil(SLACK * busy_replicas(pool, sample) / chance)) if chance < 1.5 else 1
+    if len(sample.requests) < _FEWEST_TO_TELL:
+        return 1
+    return max(1, math.ceil(_SLACK * busy_replicas(pool, sample) / chance))
+
+
+def may_serve_less(scenario: Scenario) -> bool:
+    """Whether a full server can be spared some of the work: it is shed, given up or sent later."""
+    gateway = scenario.gateway
+    sheds = gateway.admission not in (None, "always") or gateway.flow_control or gateway.filters
+    gives_way = any(s.concurrency or s.session or s.timeout_s for _, s in scenario.streams())
+    return bool(sheds or gateway.epp_config or gives_way)

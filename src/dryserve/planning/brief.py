@@ -9,7 +9,13 @@ from dryserve.catalog.devices import find_gpu, gpus
 from dryserve.catalog.models import find_model
 from dryserve.catalog.prices import price_of
 from dryserve.errors import InputError, quoted
-from dryserve.planning.loads import length_note, requests_to_judge, with_at_least
+from dryserve.planning.loads import (
+    length_note,
+    length_of,
+    requests_to_judge,
+    with_at_least,
+    with_just,
+)
 from dryserve.scenario.gateway_setup import set_up_gateway
 from dryserve.scenario.load import load, read, written
 from dryserve.scenario.schema import Deployment, Prices, ScenarioSource, Search
@@ -24,6 +30,7 @@ class Brief(Struct, frozen=True):
     search: Search
     devices: list[str]
     notes: list[str]
+    asked_length: float  # Of the scenario's own run, over that of `base`.
 
 
 def brief_of(source: ScenarioSource) -> Brief:
@@ -57,8 +64,9 @@ def brief_of(source: ScenarioSource) -> Brief:
     pool = replace(pool, device=devices[0], tp=1, pp=1, ep=1, replicas=None, usd_per_hour=None)
     base = replace(scenario, deployment=pool, prices=prices, search=Search())
     notes += length_note(base)
-    base = with_at_least(base, requests_to_judge(base))
-    return Brief(written(base), scenario.search, devices, notes)
+    requests = requests_to_judge(base)
+    asked, base = with_at_least(base, requests), with_just(base, requests)
+    return Brief(written(base), scenario.search, devices, notes, length_of(asked) / length_of(base))
 
 
 def _named_devices(search: Search) -> list[str]:

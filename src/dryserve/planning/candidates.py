@@ -5,9 +5,9 @@ import math
 from dryserve.catalog.prices import OWN, Price, price_of
 from dryserve.planning import dimensions
 from dryserve.planning.answers import Candidate, Quote
-from dryserve.planning.command import Command
-from dryserve.planning.search import Found, Sized
-from dryserve.planning.serve_command import serve_command
+from dryserve.planning.commands.command import Command
+from dryserve.planning.commands.serve import serve_command
+from dryserve.planning.option import Found, Sized
 from dryserve.results.figures import counted, dollars
 from dryserve.scenario.load import load
 
@@ -18,14 +18,14 @@ def candidate(found: Found, bench: Command) -> Candidate:
     """Its figures are those of its hardest trial."""
     sized, trial = found.sized, found.trials[0]
     scenario, result = load(trial.scenario), trial.result
-    device = sized.option.keys["deployment.device"]
+    device = sized.option.device
     price = price_of(device, scenario.prices)
     assert result is not None
     assert price is not None
     gpus = sized.replicas * next(iter(result.pools.values())).gpus_per_replica
     serve = serve_command(scenario)
     why_not = trial.why_not
-    if why_not and trial.draw.length > 1:
+    if why_not and trial.draw.load > 1:
         why_not = (
             f"it holds only in a short run. Over {result.requests.arrived:,} requests at "
             f"{trial.draw.load - 1:.0%} more load, {why_not}"

@@ -2,11 +2,14 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from dryserve.cluster.pool import Pool
 from dryserve.errors import InputError
 from dryserve.hardware.gpu.constants import constants
 from dryserve.planning.answers import Capacity, Load
 from dryserve.planning.bounds import busy_replicas
+from dryserve.planning.dimensions import ROUTING, sets_routing
 from dryserve.planning.judge import Judge
 from dryserve.planning.loads import length_note, requests_to_judge, slos, with_at_least
 from dryserve.planning.sample import Sample
@@ -22,6 +25,7 @@ _FIRST_GUESS = 0.6  # Of what the replicas could do with every batch full.
 _WIDEST_SEARCH = 1000  # Times the first guess, either way.
 _CURVE = (0.3, 0.5, 0.7, 0.85, 1.0, 1.1, 1.25)
 _JUST_ABOVE = 1.05
+_MUCH_MORE = 1.25
 
 
 def capacity(
@@ -41,11 +45,12 @@ def capacity(
     lasting = with_at_least(given, 2 * requests_to_judge(given))
     guess = _first_guess(lasting)
     with start_workers(processes, ray, progress, written(given)) as workers:
-        return find_capacity(lasting, workers, guess, notes=length_note(given))
+        answer = find_capacity(lasting, workers, guess)
+        return replace(answer, notes=length_note(given) + _routing_note(answer, workers))
 
 
 def find_capacity(
-    scenario: Scenario, workers: Workers, guess: float, notes: list[str], is_sure: bool = False
+    scenario: Scenario, workers: Workers, guess: float, is_sure: bool = False
 ) -> Capacity:
     """`guess` is a factor on the load. With `is_sure`, it is known to hold."""
     judge, scale = Judge(written(scenario), workers), Scale(scenario)
@@ -59,18 +64,18 @@ def find_capacity(
         low, high, step = high, scale.moved(high, step), step**1.5
     found = scale.highest(passes, low, high) if is_bounded else high
     # A seed on which it fails becomes the screen, and sets the next answer.
-    while not (trials := judge.confirm(scale.keys(found), thorough=False))[0].holds:
+    while not (trials := judge.confirm(scale.keys(found)))[0].holds:
         if found <= least:
-            return _none_holds(judge.verdict(scale.keys(found))[0], notes)
+            return _none_holds(judge.verdict(scale.keys(found))[0])
         found, is_bounded = scale.highest(passes, least, found), True
 
     at, above = trials[0], scale.moved(found, _JUST_ABOVE)
     factors = sorted({found, *(scale.rounded(found * share) for share in _CURVE)})
     curve = judge.in_full([scale.keys(factor) for factor in factors], at.draw)
-    beyond = judge.verdict(scale.keys(above), thorough=False)[0]
+    beyond = judge.verdict(scale.keys(above))[0]
     while is_bounded and beyond.holds and above < guess * _WIDEST_SEARCH:  # By chance.
         above = scale.moved(above, above / found)
-        beyond = judge.verdict(scale.keys(above), thorough=False)[0]
+        beyond = judge.verdict(scale.keys(above))[0]
     why = f"With {above / found - 1:.0%} more, {beyond.why_not}."
     if beyond.holds:
         why = "It holds at any load that was tried: the traffic is too short to build a backlog."
@@ -86,7 +91,6 @@ def find_capacity(
         targets=at.targets,
         curve=[_point(scale, *pair) for pair in zip(factors, curve, strict=True)],
         seeds=[trial.scenario["seed"] for trial in trials],
-        notes=notes,
     )
 
 
@@ -105,6 +109,24 @@ def _loaded(source: ScenarioSource) -> Scenario:
     return load(data)
 
 
+def _routing_note(answer: Capacity, workers: Workers) -> list[str]:
+    """The default routing can be what binds, which the bottleneck would not show."""
+    if answer.scenario is None or answer.result is None or len(answer.result.replicas) == 1:
+        return []
+    scenario = load(answer.scenario)
+    if sets_routing(scenario.gateway):
+        return []
+    names = ("least-loaded", "round-robin")
+    more = Scale(scenario).keys(_MUCH_MORE)
+    trials = Judge(answer.scenario, workers).screen([more | {ROUTING: name} for name in names])
+    better = [name for name, trial in zip(names, trials, strict=True) if trial.holds]
+    return [
+        f"llm-d's default routing sets this limit: with {' or '.join(better)}, "
+        f"{_MUCH_MORE - 1:.0%} more load holds on the same seed. Try --routing {better[0]}."
+        for _ in better[:1]
+    ]
+
+
 def _first_guess(scenario: Scenario) -> float:
     pools = [Pool(scenario, index, constants()) for index in range(len(scenario.pools()))]
     sample = Sample(scenario)
@@ -118,7 +140,7 @@ def _first_guess(scenario: Scenario) -> float:
     return _FIRST_GUESS * sum(shares)
 
 
-def _none_holds(lightest: Trial, notes: list[str]) -> Capacity:
+def _none_holds(lightest: Trial) -> Capacity:
     return Capacity(
         rate=0.0,
         scale=0.0,
@@ -131,7 +153,6 @@ def _none_holds(lightest: Trial, notes: list[str]) -> Capacity:
         targets=lightest.targets,
         curve=[],
         seeds=[],
-        notes=notes,
     )
 
 

@@ -26,6 +26,7 @@ WEIGHTS, KV = "deployment.weight_dtype", "deployment.engine.kv_cache_dtype"
 SEQS, BUDGET = "deployment.engine.max_num_seqs", "deployment.engine.max_num_batched_tokens"
 ROUTING = "gateway.routing"
 
+_ROUTING_KEYS = ("routing", "scorers", "filters", "picker", "prefix_index", "epp_config")
 _BUDGETS = (2048, 512, 8192)
 _BUDGETS_FOR_ITL = (1024, 256)  # A step's length then is the target, so finer steps pay.
 _SEQS = [size << shift for shift in range(2, 9) for size in (4, 5, 6, 7)]
@@ -123,13 +124,13 @@ def _seqs(context: Context, keys: Keys) -> Sequence[int | None]:
     return [None, min(most, keys.get(BUDGET, most))]
 
 
+def sets_routing(gateway: Gateway) -> bool:
+    return any(getattr(gateway, key) is not None for key in _ROUTING_KEYS)
+
+
 def _routings(context: Context, keys: Keys) -> Sequence[Any]:
-    gateway = context.gateway
-    chosen = ("routing", "scorers", "filters", "picker", "prefix_index", "epp_config")
-    varied = {key.split(".")[1] for key in context.search.vary if key.startswith("gateway.")}
-    if context.search.routing or any(
-        getattr(gateway, k) is not None or k in varied for k in chosen
-    ):
+    varied = [key.split(".")[1] for key in context.search.vary if key.startswith("gateway.")]
+    if context.search.routing or sets_routing(context.gateway) or set(varied) & set(_ROUTING_KEYS):
         return context.search.routing or [None]
     if context.sample.shares_prefixes:
         return ["llm-d", "least-loaded", "round-robin"]

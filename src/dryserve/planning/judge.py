@@ -16,11 +16,23 @@ _SAFE_SIGMAS = 4.0
 
 
 class Judge:
-    """Of deployments that are given as keys to set in `base`."""
+    """Of deployments that are given as keys to set in `base`.
 
-    def __init__(self, base: dict[str, Any], workers: Workers) -> None:
+    A `thorough` one adds seeds while the margin is thin. `asked_length` is how many times longer
+    than `base` the user's own run is; a deployment must then hold over that too.
+    """
+
+    def __init__(
+        self,
+        base: dict[str, Any],
+        workers: Workers,
+        thorough: bool = False,
+        asked_length: float = 1,
+    ) -> None:
         self.base = base
         self.workers = workers
+        self.thorough = thorough
+        self._asked = [Draw(_FRESH + 101, length=asked_length)] * (asked_length > 1)
         self.hardest = Draw()  # The latest on which a finalist failed. It screens the others.
         self._trials: dict[tuple[str, Draw], Trial] = {}
 
@@ -28,16 +40,17 @@ class Judge:
         """One trial each. One that fails it does not hold; one that passes may have been lucky."""
         return self._run([(keys, self.hardest) for keys in deployments], True)
 
-    def confirm(self, keys: Keys, thorough: bool = True) -> list[Trial]:
-        """All its trials, the hardest first. `thorough` adds seeds while the margin is thin."""
+    def confirm(self, keys: Keys) -> list[Trial]:
+        """All its trials, the hardest first."""
         trials = self._run([(keys, draw) for draw in _USUAL], True)
-        for draws in _FURTHER if thorough else ():
+        for draws in _FURTHER if self.thorough else ():
             if all(trial.holds for trial in trials) and _is_thin(trials):
                 trials += self._run([(keys, draw) for draw in draws], True)
         trials.sort(key=lambda trial: (trial.holds, -trial.strain, trial.share_run))
-        if trials[0].holds and any(trial.may_build_up for trial in trials):
-            (long,) = self._run([(keys, _LONG)], True)
-            trials = [*trials, long] if long.holds else [long, *trials]
+        if trials[0].holds:
+            draws = (*self._asked, *[_LONG] * any(trial.may_build_up for trial in trials))
+            trials += self._run([(keys, draw) for draw in draws], True)
+            trials.sort(key=lambda trial: trial.holds)
         if not trials[0].holds:
             self.hardest = trials[0].draw
         return trials
@@ -45,11 +58,11 @@ class Judge:
     def in_full(self, deployments: list[Keys], draw: Draw) -> list[Trial]:
         return self._run([(keys, draw) for keys in deployments], False)
 
-    def verdict(self, keys: Keys, thorough: bool = True) -> list[Trial]:
+    def verdict(self, keys: Keys) -> list[Trial]:
         """As `confirm`, but the first trial is whole, and so says why."""
         trials = self.screen([keys])
         if trials[0].holds:
-            trials = self.confirm(keys, thorough)
+            trials = self.confirm(keys)
         (whole,) = self.in_full([keys], trials[0].draw)
         return [whole, *trials[1:]]
 

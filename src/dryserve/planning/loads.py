@@ -9,6 +9,7 @@ from dryserve.scenario.schema import MAX_REQUESTS, Scenario, Slo, Workload
 
 _REQUESTS_FOR_P99 = 5000
 _FEWEST_REQUESTS = 2500
+_REQUESTS_FOR_PREFIX = 500  # Its first ones miss the cache, and must stay well within a P99.
 _CLOSED_LOOP_S = 60.0  # A first window for clients, whose rate only a run can tell.
 _LONGEST_FOR_RARE_STREAM = 4  # Times the window that all streams together need.
 
@@ -42,7 +43,7 @@ def length_note(scenario: Scenario) -> list[str]:
             "It must be long enough to stand for a busy day."
         ]
     if any(stream.requests or stream.duration_s for _, stream in scenario.streams()):
-        return ["Runs are lengthened where needed, so that nothing holds only by being short."]
+        return ["The answer chooses its runs' length, so that nothing holds only by being short."]
     return []
 
 
@@ -65,6 +66,27 @@ def with_at_least(scenario: Scenario, requests: int) -> Scenario:
     given_s = [s.duration_s or (s.requests or 0) / (s.rate or math.inf) for s in streams]
     window_s = math.ceil(max(window_s, *given_s))
     return _with(scenario, [replace(s, requests=None, duration_s=window_s) for s in streams])
+
+
+def with_just(scenario: Scenario, requests: int) -> Scenario:
+    """A longer run than that is kept only as far as prefixes need it to warm the caches."""
+    asked = with_at_least(scenario, requests)
+    if not is_steady(scenario):
+        return asked
+    streams = [stream for _, stream in scenario.streams()]
+    prefixes = sum(
+        (s.prefix.groups if s.prefix else 0) + (s.distinct_prompts or 0) for s in streams
+    )
+    unbounded = _with(scenario, [replace(s, requests=None, duration_s=None) for s in streams])
+    enough = with_at_least(unbounded, max(requests, _REQUESTS_FOR_PREFIX * prefixes))
+    is_alike = bool(asked.streams()[0][1].requests) == bool(enough.streams()[0][1].requests)
+    return enough if is_alike and length_of(enough) < length_of(asked) else asked
+
+
+def length_of(scenario: Scenario) -> float:
+    """In requests or in seconds, and so only to be compared with another length of itself."""
+    stream = scenario.streams()[0][1]
+    return stream.requests or stream.duration_s or 1
 
 
 def longer(scenario: Scenario, times: float) -> Scenario:

@@ -4,25 +4,26 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from dryserve.planning.answers import Candidate, Plan, SlowerSteps
-from dryserve.planning.bench_command import bench_command
+from dryserve.planning import reasons
+from dryserve.planning.answers import Plan, SlowerSteps
 from dryserve.planning.brief import Brief, brief_of
 from dryserve.planning.candidates import candidate
 from dryserve.planning.capacity import find_capacity
+from dryserve.planning.commands.bench import bench_command
+from dryserve.planning.contest import Contest
 from dryserve.planning.dimensions import ROUTING
 from dryserve.planning.judge import Judge
-from dryserve.planning.reasons import check_any_starts, closest, out_of_reach, ruled_out, unusable
-from dryserve.planning.search import Found, Search, Sized, replicas_within
-from dryserve.planning.space import Space, space_of
+from dryserve.planning.option import Found, Sized
+from dryserve.planning.search import Search
+from dryserve.planning.space import space_of
 from dryserve.planning.workers import Workers, start_workers
 from dryserve.scenario.load import load
 from dryserve.scenario.schema import ScenarioSource
 from dryserve.workload.streams import Progress
 
 _SLOWDOWN = 1.2
-_MOST_EQUALS = 24
-_NOTABLY_SAFER = 0.9  # Of the strain. For less, the likelier and plainer settings stay.
-_LARGER = (1.2, 1.5, 2)
+_MOST_FOR_SLOWER_STEPS = 4  # Times the cost.
+_LARGER = (1.25, 1.6)
 
 
 def plan(
@@ -34,81 +35,56 @@ def plan(
 ) -> Plan:
     """Searches devices, splits, replicas and batch limits. The answer's `best` may be None."""
     brief = brief_of(scenario)
-    with start_workers(processes, ray, progress, brief.base) as workers:
+    with start_workers(processes, ray, progress, [brief.base, brief.search.vary]) as workers:
         spaces = workers.map(partial(space_of, brief), brief.devices)
-        check_any_starts(spaces)
-        searches = {
-            space.device: Search(
-                space.options, brief.search.max_replicas, Judge(brief.base, workers)
-            )
-            for space in spaces
-        }
-        leaders = workers.together([search.cheapest for search in searches.values()])
-        found = {device: one for device, one in zip(searches, leaders, strict=True) if one}
-        if found:
-            answer = _with_best(brief, workers, spaces, searches, found)
+        reasons.check_any_starts(spaces)
+        contest = Contest(brief, spaces, workers)
+        if contest.leaders:
+            answer = _with_best(brief, contest, workers)
         else:
-            nearest = closest(spaces, searches, Judge(brief.base, workers))
+            closest = reasons.closest(spaces, brief, Judge(brief.base, workers))
+            bench = bench_command(load(closest.trials[0].scenario)) if closest else None
             answer = Plan(
                 best=None,
                 candidates=[],
-                out_of_reach=out_of_reach(spaces, nearest, brief),
-                closest=nearest
-                and candidate(nearest, bench_command(load(nearest.trials[0].scenario))),
+                out_of_reach=reasons.out_of_reach(spaces, closest, brief),
+                closest=candidate(closest, bench) if closest and bench else None,
             )
-        return replace(
-            answer,
-            ruled_out={s.device: ruled_out(s, brief) for s in spaces if s.device not in found},
-            options=sum(len(space.options) + len(space.too_slow) for space in spaces),
-            runs=workers.done - len(spaces),
-            notes=brief.notes + unusable(spaces, brief),
-        )
+    ruled_out = {
+        space.device: reasons.ruled_out(space, brief, contest.budgets.get(space.device))
+        for space in spaces
+        if all(leader.sized.option.device != space.device for leader in contest.leaders)
+    }
+    return replace(
+        answer,
+        ruled_out=ruled_out,
+        options=sum(len(space.options) + len(space.too_slow) for space in spaces),
+        runs=workers.done - len(spaces),
+        notes=brief.notes + reasons.unusable(spaces, brief),
+    )
 
 
-def _with_best(
-    brief: Brief,
-    workers: Workers,
-    spaces: list[Space],
-    searches: dict[str, Search],
-    found: dict[str, Found],
-) -> Plan:
-    def in_order() -> list[Found]:
-        return sorted(found.values(), key=lambda one: (one.sized.rank, one.trials[0].strain))
-
-    def tried(sized: Sized) -> Found:
-        return Found(sized, searches[_device(sized)].judge.verdict(sized.keys))
-
-    while True:
-        device = _device(in_order()[0].sized)
-        best = found[device] = _safest(searches[device], found[device])
-        sizes = _rivals(best.sized, spaces, searches, found)
-        rivals: list[Found] = workers.together([partial(tried, sized) for sized in sizes])
-        # The search takes it that fewer replicas do worse. Where they do not, this corrects it.
-        holding = [rival for rival in rivals if rival.trials[0].holds]
-        if not holding:
-            break
-        cheapest = min(holding, key=lambda rival: rival.sized.rank)
-        found[_device(cheapest.sized)] = cheapest
-
+def _with_best(brief: Brief, contest: Contest, workers: Workers) -> Plan:
+    best = contest.leaders[0]
     (option, count), hardest = best.sized, best.trials[0]
-    judge, scenario = Judge(brief.base, workers), load(brief.base, best.sized.keys.items())
     larger = sorted({max(count + n, round(count * times)) for n, times in enumerate(_LARGER, 1)})
     others = [Sized(option, n) for n in larger if n <= brief.search.max_replicas]
     has_own_routing = best.sized.keys.get(ROUTING, "llm-d") != "llm-d" and not brief.search.routing
     others += [Sized(replace(option, routing={ROUTING: "llm-d"}), count)] * has_own_routing
+    scenario = load(brief.base, best.sized.keys.items())
     capacity, slower_steps, trials, bench = workers.together(
         [
-            partial(find_capacity, scenario, workers, 1.0, [], is_sure=True),
+            partial(find_capacity, scenario, workers, 1.0, is_sure=True),
             partial(_slower_steps, brief, best.sized, workers),
-            partial(judge.in_full, [sized.keys for sized in others], hardest.draw),
+            partial(Judge(brief.base, workers).in_full, [s.keys for s in others], hardest.draw),
             partial(bench_command, load(hardest.scenario)),
         ]
     )
     shown = partial(candidate, bench=bench)
-    ranked = [shown(one) for one in (best, *(one for one in in_order() if one is not best))]
-    misses = [shown(rival) for rival in sorted(rivals, key=lambda rival: rival.trials[0].strain)]
+    ranked, misses = list(map(shown, contest.leaders)), list(map(shown, contest.rivals))
     sized_up = [shown(Found(sized, [trial])) for sized, trial in zip(others, trials, strict=True)]
-    one_fewer: Candidate | None = shown(rivals[0]) if count > 1 else None
+    by_size = zip(contest.rivals, misses, strict=True)
+    one_fewer = next((miss for one, miss in by_size if one.sized == (option, count - 1)), None)
     return Plan(
         best=ranked[0],
         candidates=ranked,
@@ -118,58 +94,19 @@ def _with_best(
         next_cheaper=misses[0] if misses else None,
         one_replica_fewer=one_fewer,
         default_routing=sized_up.pop() if has_own_routing else None,
-        others=[miss for miss in misses[1:] if miss != one_fewer] + sized_up,
+        others=[miss for miss in misses[1:] if miss is not one_fewer] + sized_up,
     )
 
 
-def _device(sized: Sized) -> str:
-    return str(sized.option.keys["deployment.device"])
-
-
-def _safest(search: Search, leader: Found) -> Found:
-    """Of those that cost the same, one with clearly more room under its targets."""
-    equals = [leader.sized, *search.equals(leader.sized)[:_MOST_EQUALS]]
-    trials = search.judge.screen([sized.keys for sized in equals])
-    trial, sized = min(zip(trials, equals, strict=True), key=lambda pair: pair[0].strain)
-    if trial.holds and trial.strain < _NOTABLY_SAFER * trials[0].strain:
-        confirmed = search.judge.confirm(sized.keys)
-        if confirmed[0].holds:
-            return Found(sized, confirmed)
-    return leader
-
-
-def _rivals(
-    best: Sized, spaces: list[Space], searches: dict[str, Search], found: dict[str, Found]
-) -> list[Sized]:
-    """`best` less a replica; then each device's likeliest, as large as is still cheaper."""
-    rivals = [Sized(best.option, best.replicas - 1)] * (best.replicas > 1)
-    budget = best.usd_per_hour * (1 - 1e-6)
-    for space in spaces:
-        search = searches[space.device]
-        options = sorted(space.options + space.too_slow, key=lambda o: (o.idle_strain, o.place))
-        sizes = [Sized(o, min(search.most, replicas_within(o, budget))) for o in options]
-        sizes.sort(key=lambda sized: sized.replicas < sized.option.fewest)
-        if space.device == _device(best):
-            failures = sorted(search.failures, key=lambda failure: -failure[1].share_run)
-            sizes = [sized for sized, _ in failures] + sizes
-        elif leader := found.get(space.device):
-            sizes.sort(key=lambda sized: sized.option != leader.sized.option)
-        affordable = (sized for sized in sizes if sized.replicas and sized.usd_per_hour < budget)
-        if (rival := next(affordable, None)) and rival not in rivals:
-            rivals.append(rival)
-    return rivals
-
-
 def _slower_steps(brief: Brief, best: Sized, workers: Workers) -> SlowerSteps:
-    slowdown = brief.base["deployment"].get("slowdown", 1) * _SLOWDOWN
-    keys = best.option.keys | {"deployment.slowdown": slowdown}
-    option = replace(best.option, keys=keys, fewest=best.replicas)
+    slowed = {"deployment.slowdown": brief.base["deployment"].get("slowdown", 1) * _SLOWDOWN}
+    option = replace(best.option, settings=best.option.settings | slowed, fewest=best.replicas + 1)
     judge = Judge(brief.base, workers)
-    why_not = judge.verdict(Sized(option, best.replicas).keys, thorough=False)[0].why_not
+    why_not = judge.verdict(Sized(option, best.replicas).keys)[0].why_not
     enough: Sized | None = best
     if why_not:
-        option = replace(option, fewest=best.replicas + 1)
-        more = Search([option], brief.search.max_replicas, judge).cheapest()
+        most = min(brief.search.max_replicas, _MOST_FOR_SLOWER_STEPS * best.replicas)
+        more = Search([option], most, judge).cheapest()
         enough = more.sized if more else None
     return SlowerSteps(
         slowdown=_SLOWDOWN,

@@ -1,14 +1,16 @@
 """Why a device, or every device, has no deployment that holds."""
 
+import math
+
 from dryserve.errors import InputError
 from dryserve.planning import dimensions
 from dryserve.planning.brief import Brief
 from dryserve.planning.candidates import hardware
 from dryserve.planning.judge import Judge
-from dryserve.planning.search import Found, Option, Search, Sized
+from dryserve.planning.option import Found, Option, Sized
 from dryserve.planning.space import Space
 from dryserve.planning.trial import Draw
-from dryserve.results.figures import counted, figure
+from dryserve.results.figures import counted, dollars, figure
 from dryserve.results.slo import Target
 
 _AMPLE = 4  # Times the fewest replicas that could do the work.
@@ -42,7 +44,9 @@ def unusable(spaces: list[Space], brief: Brief) -> list[str]:
     return notes
 
 
-def ruled_out(space: Space, brief: Brief) -> str:
+def ruled_out(space: Space, brief: Brief, budget: float | None = None) -> str:
+    if space.options and budget is not None and budget < math.inf:
+        return f"Nothing was found to hold for up to {dollars(budget)} an hour."
     if space.options:
         return f"No setting holds with up to {counted(brief.search.max_replicas, 'replica')}."
     if space.too_slow:
@@ -53,13 +57,13 @@ def ruled_out(space: Space, brief: Brief) -> str:
     return widest[1]
 
 
-def closest(spaces: list[Space], searches: dict[str, Search], judge: Judge) -> Found | None:
+def closest(spaces: list[Space], brief: Brief, judge: Judge) -> Found | None:
     """The option that is fastest when idle, with enough replicas to come near to that."""
     options = _started(spaces)
     if not options:
         return None
     option = min(options, key=lambda o: (o.idle_strain, o.fewest * o.usd_per_hour, o.place))
-    most = next(iter(searches.values())).most
+    most = brief.search.max_replicas
     is_too_slow = any(not target.met for target in option.idle)
     sized = Sized(option, min(most, _AMPLE * option.fewest) if is_too_slow else most)
     trials = judge.in_full([sized.keys], Draw())

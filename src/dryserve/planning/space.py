@@ -1,6 +1,7 @@
 """One device's options: every mix of the dimensions that would start, each with its bounds."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dryserve.catalog.models import find_model
 from dryserve.cluster.pool import Pool
@@ -9,11 +10,11 @@ from dryserve.engine.startup import context_of
 from dryserve.errors import InputError
 from dryserve.hardware.gpu.constants import constants
 from dryserve.planning import dimensions
-from dryserve.planning.bounds import SLACK, fewest_replicas, idle_targets
+from dryserve.planning.bounds import fewest_replicas, idle_targets, may_serve_less
 from dryserve.planning.brief import Brief
 from dryserve.planning.dimensions import Context, expand
+from dryserve.planning.option import Option
 from dryserve.planning.sample import Sample
-from dryserve.planning.search import Option
 from dryserve.planning.trial import Keys
 from dryserve.scenario.gateway_setup import set_up_gateway
 from dryserve.scenario.load import load
@@ -42,26 +43,27 @@ def space_of(brief: Brief, device: str) -> Space:
         set_up_gateway(load(brief.base, routing.items()).gateway)
 
     space = Space(device)
+    sheds = may_serve_less(scenario) or any(key.startswith("gateway") for key in brief.search.vary)
     for hardware in expand(dimensions.GPU_HARDWARE, context, {"deployment.device": device}):
         try:
             pools = _settings_of(brief, context, hardware, space)
         except InputError as error:
             space.refusals.append((hardware, str(error)))
             continue
-        for place, (keys, pool) in enumerate(pools):
-            idle = idle_targets(pool, sample)
-            is_too_slow = any(target.reached_ms * SLACK > target.limit_ms for target in idle)
-            fewest = fewest_replicas(pool, sample, load(brief.base, keys.items()))
-            (space.too_slow if is_too_slow else space.options).extend(
-                Option(
-                    keys=keys,
-                    routing=routing,
-                    usd_per_hour=pool.usd_per_hour or 0.0,
-                    fewest=fewest,
-                    narrowed=dimensions.narrowed(context, keys),
-                    place=place + len(pools) * turn,
-                    idle=idle,
-                )
+        judged = [(keys, pool, idle_targets(pool, sample)) for keys, pool in pools]
+        judged.sort(key=lambda one: not all(target.met for target in one[2]))
+        for place, (keys, pool, idle) in enumerate(judged):
+            option = Option(
+                device=device,
+                hardware=hardware,
+                settings={key: value for key, value in keys.items() if key not in hardware},
+                usd_per_hour=pool.usd_per_hour or 0.0,
+                fewest=1 if sheds else fewest_replicas(pool, sample),
+                narrowed=dimensions.narrowed(context, keys),
+                idle=idle,
+            )
+            (space.options if all(target.met for target in idle) else space.too_slow).extend(
+                replace(option, routing=routing, place=place + len(pools) * turn)
                 for turn, routing in enumerate(routings)
             )
     return space

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
@@ -23,27 +23,26 @@ _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.000")
 def checked_keys(data: object, place: str = "") -> object:
     """A copy without the keys that are set to null. Refuses a key that the schema lacks."""
     schema_key = _schema_key(place)
-    kinds = list(_leaves(_types()[schema_key]))
-    if any(isinstance(kind, inspect.AnyType | inspect.DictType) for kind in kinds):
+    kinds = _kinds(schema_key)
+    if inspect.AnyType in kinds or inspect.DictType in kinds:
         return data  # A policy, whose keys depend on its name.
     if isinstance(data, list):
         return [checked_keys(item, f"{place}.{index}") for index, item in enumerate(data)]
-    if isinstance(data, dict) and any(isinstance(kind, inspect.StructType) for kind in kinds):
+    if isinstance(data, dict) and inspect.StructType in kinds:
         keys = {name: f"{place}.{name}".removeprefix(".") for name in data}
         for name, key in keys.items():
             if not str(name).isidentifier() or _schema_key(key) not in _types():
                 raise InputError(f"{key} is not a key.{_hint(str(name), schema_key)}")
         return {name: checked_keys(v, keys[name]) for name, v in data.items() if v is not None}
-    is_whole = any(isinstance(kind, inspect.IntType) for kind in kinds)
-    if is_whole and isinstance(data, str) and _MAYBE_THOUSANDS.fullmatch(data):
+    if inspect.IntType in kinds and isinstance(data, str) and _MAYBE_THOUSANDS.fullmatch(data):
         raise InputError(f"{place} is {data}: write {data[:-4]} or {data.replace('.', '')}.")
     return data
 
 
 def takes_text(key: str) -> bool:
     """Whether a number given for it, such as a version, is meant as text."""
-    kind = _types().get(_schema_key(key.replace("[", ".").replace("]", "")))
-    return kind is not None and any(isinstance(leaf, inspect.StrType) for leaf in _leaves(kind))
+    schema_key = _schema_key(key.replace("[", ".").replace("]", ""))
+    return schema_key in _types() and inspect.StrType in _kinds(schema_key)
 
 
 def explain(error: str, data: Any) -> str:
@@ -98,6 +97,12 @@ def _hint(name: str, section: str) -> str:
     return did_you_mean(name, siblings) or f" The keys there are {', '.join(siblings)}."
 
 
+@cache
+def _kinds(schema_key: str) -> set[type[inspect.Type]]:
+    return {type(leaf) for leaf in _leaves(_types()[schema_key])}
+
+
+@lru_cache(maxsize=1024)
 def _schema_key(place: str) -> str:
     return ".".join(part for part in place.split(".") if not part.isdigit())
 

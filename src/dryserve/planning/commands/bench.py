@@ -15,7 +15,7 @@ from msgspec.structs import asdict
 
 from dryserve.engine.server import start_server
 from dryserve.errors import InputError
-from dryserve.planning.command import Command, find_checkpoint, is_at_least, shell_line
+from dryserve.planning.commands.command import Command, find_checkpoint, is_at_least, shell_line
 from dryserve.scenario.gateway_setup import set_up_gateway
 from dryserve.scenario.schema import Lengths, Scenario, Slo, Workload
 from dryserve.simulation import run

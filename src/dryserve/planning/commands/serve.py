@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from dryserve.engine.releases import nearest_release
 from dryserve.engine.server import start_server
 from dryserve.errors import InputError
-from dryserve.planning.command import Command, find_checkpoint, is_at_least, shell_line
+from dryserve.planning.commands.command import Command, find_checkpoint, is_at_least, shell_line
 from dryserve.scenario.schema import Engine, Scenario
 
 _WIDE_DTYPES = {"bf16": "bfloat16", "fp16": "float16"}

@@ -1,0 +1,1 @@
+"""The real commands that start a deployment, and that send it the planned traffic."""

@@ -1,0 +1,84 @@
+"""The best deployment of all, the best of each other device, and the cheaper ones that fail."""
+
+from functools import partial
+
+from dryserve.planning.brief import Brief
+from dryserve.planning.judge import Judge
+from dryserve.planning.option import Found, Sized
+from dryserve.planning.search import Search
+from dryserve.planning.space import Space
+from dryserve.planning.workers import Workers
+
+_MOST_EQUALS = 16
+_NOTABLY_SAFER = 0.9  # Of the strain. For less, the likelier and plainer settings stay.
+_MOST_RIVALS = 5
+# Another device is followed up to whichever is more: these times the best cost, or its own least.
+_TIMES_BEST, _TIMES_OWN_LEAST = 4, 2
+
+
+class Contest:
+    def __init__(self, brief: Brief, spaces: list[Space], workers: Workers) -> None:
+        self.leaders: list[Found] = []  # One for each device, the best first.
+        self.rivals: list[Found] = []  # Cheaper than the best, the nearest to holding first.
+        self.budgets: dict[str, float] = {}  # How far each other device was followed.
+        self._brief, self._spaces, self._workers = brief, spaces, workers
+        judge = Judge(brief.base, workers, thorough=True, asked_length=brief.asked_length)
+        options = [option for space in spaces for option in space.options]
+        self._search = Search(options, brief.search.max_replicas, judge)
+        best = self._search.cheapest()
+        while best:
+            best = self._settle(self._safest(best))
+
+    def _settle(self, best: Found) -> Found | None:
+        """Gives a still cheaper one if one holds, as it can where more replicas do worse."""
+        devices = [
+            space.device for space in self._spaces if space.device != best.sized.option.device
+        ]
+        leaders = self._workers.together([partial(self._best_of, d, best.sized) for d in devices])
+        others = sorted(filter(None, leaders), key=lambda one: one.sized.rank)
+        judge = self._search.judge
+        sizes = [one.sized for one in others if one.sized.rank < best.sized.rank]
+        sizes += self._rivals(best.sized)
+        judge.in_full([sized.keys for sized in sizes], judge.hardest)  # All at once, and kept.
+        rivals = [Found(sized, judge.verdict(sized.keys)) for sized in sizes]
+        self.leaders = [best, *(one for one in others if one.sized.rank >= best.sized.rank)]
+        self.rivals = sorted(rivals, key=lambda rival: rival.trials[0].strain)
+        holding = [rival for rival in rivals if rival.trials[0].holds]
+        return min(holding, key=lambda rival: rival.sized.rank, default=None)
+
+    def _best_of(self, device: str, best: Sized) -> Found | None:
+        judge = Judge(self._brief.base, self._workers)
+        search = self._search.narrowed_to(lambda option: option.device == device, judge)
+        budget = max(_TIMES_BEST * best.usd_per_hour, _TIMES_OWN_LEAST * search.least_usd_per_hour)
+        self.budgets[device] = budget
+        return search.cheapest(budget)
+
+    def _safest(self, leader: Found) -> Found:
+        """Of those that cost the same, one with clearly more room under its targets."""
+        judge = self._search.judge
+        equals = [leader.sized, *self._search.equals(leader.sized)[:_MOST_EQUALS]]
+        trials = judge.screen([sized.keys for sized in equals])
+        trial, sized = min(zip(trials, equals, strict=True), key=lambda pair: pair[0].strain)
+        if trial.holds and trial.strain < _NOTABLY_SAFER * trials[0].strain:
+            confirmed = judge.confirm(sized.keys)
+            if confirmed[0].holds:
+                return Found(sized, confirmed)
+        return leader
+
+    def _rivals(self, best: Sized) -> list[Sized]:
+        """`best` less a replica, and of some devices the cheaper one that came nearest to holding."""
+        failures = sorted(self._search.failures, key=lambda failure: -failure[1].share_run)
+        untried = [option for space in self._spaces for option in space.options + space.too_slow]
+        untried.sort(key=lambda option: (option.idle_strain, option.place))
+        budget, most = best.usd_per_hour * (1 - 1e-6), self._search.most
+        sizes = [Sized(option, min(most, option.replicas_within(budget))) for option in untried]
+        sizes.sort(key=lambda sized: sized.replicas < sized.option.fewest)
+        by_device: dict[str, Sized] = {}
+        for sized in [*(sized for sized, _ in failures), *sizes]:
+            if sized.replicas and sized.usd_per_hour < budget:
+                by_device.setdefault(sized.option.device, sized)
+        one_fewer = [Sized(best.option, best.replicas - 1)] * (best.replicas > 1)
+        nearest = list(by_device.values())[:_MOST_RIVALS]
+        return one_fewer + [
+            sized for sized in nearest if sized.keys not in [s.keys for s in one_fewer]
+        ]
