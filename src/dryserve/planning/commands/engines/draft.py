@@ -1,0 +1,72 @@
+"""One replica's command, while it is being written."""
+
+from typing import Any
+
+from msgspec.structs import asdict
+
+from dryserve.engine.releases import nearest_release
+from dryserve.engine.server import start_server
+from dryserve.planning.commands.command import find_checkpoint
+from dryserve.scenario.schema import Engine, Scenario
+
+
+class ReplicaDraft:
+    """An engine's writer takes from `keys` those that it has a flag for."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.deployment = scenario.pools()[0][1]
+        self.server, _ = start_server(scenario)
+        self.settings = self.server.settings
+        self.checkpoint = find_checkpoint(scenario.model)
+        engine = self.deployment.engine
+        self.release = nearest_release(engine.version, engine.name)
+        version = (engine.version or self.release.version).removeprefix("v")
+        self.title = f"{self.release.title} {version}"
+        self.notes = list(self.checkpoint.notes)
+        if version != self.release.version:
+            self.notes.append(
+                f"The flags are those of {self.release.title} {self.release.version}, the nearest "
+                "release that dryserve knows."
+            )
+        unset = asdict(Engine())
+        self.keys: dict[str, Any] = {"max_model_len": self.settings.max_model_len} | {
+            key: value
+            for key, value in asdict(engine).items()
+            if value != unset[key] and key not in ("name", "version")
+        }
+
+    def flags(self, **names: str) -> list[object]:
+        """For the keys that are set and only need another name."""
+        given = [key for key in names if key in self.keys]
+        return [word for key in given for word in (names[key], self.keys.pop(key))]
+
+    def sizes(self, tp: str, pp: str, ep: str = "") -> list[object]:
+        layout = self.server.layout
+        words: list[object] = [tp, layout.tp]
+        if layout.pp > 1:
+            words += [pp, layout.pp]
+        if ep and layout.ep > 1:
+            words += [ep, layout.ep]
+        return words
+
+    def cache_tokens(self) -> int | None:
+        """For engines that size the cache in tokens."""
+        sizes = [
+            self.keys.pop(key, 0) for key in ("num_gpu_blocks_override", "kv_cache_memory_bytes")
+        ]
+        if not any(sizes):
+            return None
+        self.notes.append(
+            f"{self.title} takes the KV cache's size as a cap in tokens. It allocates less if its "
+            "memory fraction leaves less."
+        )
+        return self.settings.usable_tokens
+
+    def graph_batch(self) -> int | None:
+        """The simulation has a CUDA graph for every decode batch, and these engines do not."""
+        if self.deployment.engine.max_num_seqs is None:
+            self.notes.append(
+                f"By default {self.title} has CUDA graphs only for smaller batches than were "
+                "simulated. Set deployment.engine.max_num_seqs, and the command covers them all."
+            )
+        return self.deployment.engine.max_num_seqs

@@ -1,0 +1,42 @@
+"""`vllm serve`, whose flags have the names of the scenario's keys."""
+
+from dryserve.planning.commands.command import shell_line
+from dryserve.planning.commands.engines.draft import ReplicaDraft
+from dryserve.planning.commands.engines.weights import weight_flags
+
+# Later releases take any number.
+_BLOCK_SIZES = {
+    "0.11.0": (1, 8, 16, 32, 64, 128),
+    "0.11.1": (1, 8, 16, 32, 64, 128, 256),
+    "0.15.1": (1, 8, 16, 32, 64, 128, 256),
+}
+
+
+def vllm_text(draft: ReplicaDraft) -> str:
+    release, keys = draft.release, draft.keys
+    is_old = release.version in ("0.11.0", "0.11.1")
+
+    def leave_out(key: str, reason: str) -> None:
+        del keys[key]
+        draft.notes.append(f"{draft.title} {reason}, so the command leaves out {key}.")
+
+    sizes = _BLOCK_SIZES.get(release.version)
+    if sizes and keys.get("block_size", sizes[0]) not in sizes:
+        leave_out("block_size", f"takes only powers of two up to {sizes[-1]} tokens for a block")
+    if is_old and keys.get("async_scheduling") and draft.server.layout.pp > 1:
+        leave_out("async_scheduling", "cannot schedule a pipeline ahead")
+    if release.version == "0.11.0" and "enable_chunked_prefill" in keys:
+        leave_out("enable_chunked_prefill", "always chunks prefills")
+
+    words = ["vllm", "serve", draft.checkpoint.argument]
+    flags = draft.sizes("--tensor-parallel-size", "--pipeline-parallel-size")
+    if draft.server.layout.ep > 1:
+        flags.append("--enable-expert-parallel")
+    flags += weight_flags(draft)
+    for key in [key for key in keys if key not in release.later_flags]:
+        name, value = key.replace("_", "-"), keys.pop(key)
+        if isinstance(value, bool):
+            flags.append(f"--{name}" if value else f"--no-{name}")
+        else:
+            flags += [f"--{name}", value]
+    return shell_line([*words, *flags])

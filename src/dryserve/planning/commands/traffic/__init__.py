@@ -1,0 +1,1 @@
+"""The flags of `vllm bench serve` for one stream."""
