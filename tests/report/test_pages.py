@@ -102,7 +102,7 @@ def test_sweep(visit, write):
     vary = ["--vary", "workload.rate=20,400", "--vary", "deployment.tp=1,2,3"]
     path, said = write("sweep", scenario(TRAFFIC, slo=SLO), *vary)
     page = visit(path)
-    check(page, said, "6 points:", ["Cost against latency", "Every point"])
+    check(page, said, "6 points.", ["Cost against latency", "Every point"])
     assert {"tp 1", "tp 2"} <= labels(page, "Against workload.rate")
     assert page.get_by_role("cell", name="Refused: deployment.tp").count() == 2
 

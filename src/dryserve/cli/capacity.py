@@ -24,14 +24,14 @@ def execute(args: Namespace) -> int:
         is_shown = capacity.scenario and (args.html or not args.json)
         done = run(load(capacity.scenario or {})) if is_shown else None
 
+    if args.html:
+        from dryserve.report.html.pages import capacity_page
+
+        write_text(args.html, capacity_page(capacity, done))
     if args.json:
         answering.print_json(capacity.to_dict())
     else:
         from dryserve.report.search_view import show_capacity
 
         show_capacity(capacity, done, answering.console())
-    if args.html:
-        from dryserve.report.html.pages import capacity_page
-
-        write_text(args.html, capacity_page(capacity, done))
     return 0 if capacity.result else answering.NOTHING_HOLDS

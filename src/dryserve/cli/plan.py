@@ -46,16 +46,16 @@ def execute(args: Namespace) -> int:
         shown = plan.best or plan.closest
         done = run(load(shown.scenario)) if shown and args.html else None
 
+    if args.html:
+        from dryserve.report.html.pages import plan_page
+
+        write_text(args.html, plan_page(plan, done))
     if args.json:
         answering.print_json(plan.to_dict())
     else:
         from dryserve.report.search_view import show_plan
 
         show_plan(plan, answering.console())
-    if args.html:
-        from dryserve.report.html.pages import plan_page
-
-        write_text(args.html, plan_page(plan, done))
     return 0 if plan.best else answering.NOTHING_HOLDS
 
 

@@ -36,12 +36,6 @@ def execute(args: Namespace) -> None:
         done = run(scenario, keep_segments=keep_segments, keep_steps=keep_steps, progress=progress)
 
     # Each report is imported only when it is asked for: start-up is most of a small run.
-    if args.json:
-        print_json(done.result.to_dict())
-    else:
-        from dryserve.report.terminal import show
-
-        show(done, console())
     if args.html:
         from dryserve.report.html.pages import simulate_page
 
@@ -55,5 +49,11 @@ def execute(args: Namespace) -> None:
         from dryserve.report.timeline import write_timeline
 
         write_whole(timeline, lambda out: write_timeline(done, out))
+    if args.json:
+        print_json(done.result.to_dict())
+    else:
+        from dryserve.report.terminal import show
+
+        show(done, console())
     if not COMPILED:
         print(SLOW_NOTICE, file=sys.stderr)

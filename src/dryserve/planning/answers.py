@@ -111,6 +111,8 @@ class Sweep(Answer, frozen=True, kw_only=True):
     rows: list[Row]  # The last key varies fastest.
     points: int  # More than the rows if it was interrupted.
     interrupted: bool = False
+    model: str | None = None  # Unless it varies.
+    notes: list[str] = []
 
 
 class Score(Answer, frozen=True, kw_only=True):
@@ -129,6 +131,7 @@ class Tuning(Answer, frozen=True, kw_only=True):
     trials: list[Score]  # On `tuning_seeds`, in order.
     tuning_seeds: list[int]
     held_out_seeds: list[int]
+    model: str | None = None
     # On the held-out seeds. None if no trial held the SLO, or if it was interrupted.
     baseline: Score | None = None
     tuned: Score | None = None

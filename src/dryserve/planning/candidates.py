@@ -24,17 +24,11 @@ def candidate(found: Found, bench: Command) -> Candidate:
     assert price is not None
     gpus = sized.replicas * next(iter(result.pools.values())).gpus_per_replica
     serve = serve_command(scenario)
-    why_not = trial.why_not
-    if why_not and trial.draw.load > 1:
-        why_not = (
-            f"it holds only in a short run. Over {result.requests.arrived:,} requests at "
-            f"{trial.draw.load - 1:.0%} more load, {why_not}"
-        )
     return Candidate(
         scenario=trial.scenario,
         result=result,
         targets=trial.targets,
-        why_not=why_not,
+        why_not=trial.why_not,
         label=label(sized),
         device=device,
         gpus=gpus,

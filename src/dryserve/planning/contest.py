@@ -7,6 +7,7 @@ from dryserve.planning.judge import Judge
 from dryserve.planning.option import Found, Sized
 from dryserve.planning.search import Search
 from dryserve.planning.space import Space
+from dryserve.planning.trial import Draw
 from dryserve.planning.workers import Workers
 
 _MOST_EQUALS = 16
@@ -39,7 +40,7 @@ class Contest:
         judge = self._search.judge
         sizes = [one.sized for one in others if one.sized.rank < best.sized.rank]
         sizes += self._rivals(best.sized)
-        judge.in_full([sized.keys for sized in sizes], judge.hardest)  # All at once, and kept.
+        judge.in_full([sized.keys for sized in sizes], Draw())  # All at once, and kept.
         rivals = [Found(sized, judge.verdict(sized.keys)) for sized in sizes]
         self.leaders = [best, *(one for one in others if one.sized.rank >= best.sized.rank)]
         self.rivals = sorted(rivals, key=lambda rival: rival.trials[0].strain)
@@ -66,7 +67,7 @@ class Contest:
         return leader
 
     def _rivals(self, best: Sized) -> list[Sized]:
-        """`best` less a replica, and of some devices the cheaper one that came nearest to holding."""
+        """`best` less a replica, and of a few devices the cheaper size that came nearest."""
         failures = sorted(self._search.failures, key=lambda failure: -failure[1].share_run)
         untried = [option for space in self._spaces for option in space.options + space.too_slow]
         untried.sort(key=lambda option: (option.idle_strain, option.place))

@@ -27,7 +27,8 @@ SEQS, BUDGET = "deployment.engine.max_num_seqs", "deployment.engine.max_num_batc
 ROUTING = "gateway.routing"
 
 _ROUTING_KEYS = ("routing", "scorers", "filters", "picker", "prefix_index", "epp_config")
-_BUDGETS = (2048, 512, 8192)
+_SHORT_STEPS = 512
+_BUDGETS = (2048, _SHORT_STEPS, 8192)
 _BUDGETS_FOR_ITL = (1024, 256)  # A step's length then is the target, so finer steps pay.
 _SEQS = [size << shift for shift in range(2, 9) for size in (4, 5, 6, 7)]
 _ROOM_FOR_SHORT_REQUESTS = 2
@@ -100,7 +101,10 @@ def _budgets(context: Context, keys: Keys) -> Sequence[int | None]:
     if listed or context.given.engine.max_num_batched_tokens:
         return listed or [None]
     has_itl = any(target.metric == "itl" for target, _ in context.sample.targets)
-    return [None, *_BUDGETS, *_BUDGETS_FOR_ITL * has_itl]
+    budgets = [None, *_BUDGETS, *_BUDGETS_FOR_ITL * has_itl]
+    # Short steps suit an ITL limit, and let a pipeline's stages work on one prompt at once.
+    is_piped = context.pool is not None and context.pool.keys.pp > 1
+    return [_SHORT_STEPS, *budgets] if has_itl or is_piped else budgets
 
 
 def _seqs(context: Context, keys: Keys) -> Sequence[int | None]:

@@ -4,6 +4,8 @@ import statistics
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from dryserve.planning.trial import Draw, Keys, Trial, run_trial
 from dryserve.planning.workers import Workers
 
@@ -60,10 +62,18 @@ class Judge:
 
     def verdict(self, keys: Keys) -> list[Trial]:
         """As `confirm`, but the first trial is whole, and so says why."""
-        trials = self.screen([keys])
+        trials = self._run([(keys, Draw())], True)
         if trials[0].holds:
+            screened = self.screen([keys])
             trials = self.confirm(keys)
+            trials = screened if trials[0].holds and not screened[0].holds else trials
         (whole,) = self.in_full([keys], trials[0].draw)
+        if whole.draw == _LONG and whole.result and whole.why_not:
+            why_not = (
+                f"it holds only in a short run. Over {whole.result.requests.arrived:,} requests "
+                f"at {_LONG.load - 1:.0%} more load, {whole.why_not}"
+            )
+            whole = replace(whole, why_not=why_not)
         return [whole, *trials[1:]]
 
     def _run(self, jobs: list[tuple[Keys, Draw]], stops_early: bool) -> list[Trial]:

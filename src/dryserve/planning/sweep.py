@@ -12,6 +12,7 @@ from dryserve.planning.answers import Row, Sweep
 from dryserve.planning.trial import Keys, run_whole
 from dryserve.planning.workers import Interrupted, start_workers
 from dryserve.scenario.load import load, plain, read
+from dryserve.scenario.policies import DEFAULT_WEIGHTS
 from dryserve.scenario.schema import ScenarioSource
 from dryserve.workload.streams import Progress
 
@@ -29,7 +30,8 @@ def sweep(
     """`vary` gives each dotted key its values. After Ctrl-C it returns the rows that finished."""
     base, values = read(scenario), _listed(vary)
     for key in values:
-        read(base, [(key, None)])
+        read(base, [(key, None)])  # A key that does not exist is no fault of one point.
+    notes = keep_default_scorers(base, values)
     if (count := math.prod(map(len, values.values()))) > MOST_POINTS:
         raise InputError(f"The sweep has {count:,} points; the limit is {MOST_POINTS:,}.")
     points = [dict(zip(values, mix, strict=True)) for mix in product(*values.values())]
@@ -45,8 +47,25 @@ def sweep(
     errors = {row.error for row in rows.values()}
     if len(rows) == count > 1 and len(errors) == 1 and None not in errors:
         raise InputError(*errors)  # So it is not the fault of any value.
-    in_order = [rows[index] for index in sorted(rows)]
-    return Sweep(keys=list(values), rows=in_order, points=count, interrupted=len(rows) < count)
+    return Sweep(
+        keys=list(values),
+        rows=[rows[index] for index in sorted(rows)],
+        points=count,
+        interrupted=len(rows) < count,
+        model=None if "model" in values else str(base.get("model")),
+        notes=notes,
+    )
+
+
+def keep_default_scorers(base: dict[str, Any], keys: Iterable[str]) -> list[str]:
+    """`scorers` replaces llm-d's own, so to set one weight alone would drop the other scorers."""
+    gateway = base.get("gateway", {})
+    if not any(key.startswith("gateway.scorers.") for key in keys) or not isinstance(gateway, dict):
+        return []
+    if gateway.keys() & {"scorers", "epp_config"}:
+        return []
+    base["gateway"] = gateway | {"scorers": dict(DEFAULT_WEIGHTS)}
+    return ["The scenario lists no scorers, so those that do not vary keep llm-d's weights."]
 
 
 def _listed(vary: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:

@@ -14,11 +14,11 @@ from msgspec.structs import replace
 from dryserve.errors import InputError, quoted
 from dryserve.planning.answers import Score, Tuning
 from dryserve.planning.metrics import metric_of
+from dryserve.planning.sweep import keep_default_scorers
 from dryserve.planning.trial import Draw, Keys, judged, run_whole
 from dryserve.planning.workers import Interrupted, Workers, start_workers
 from dryserve.scenario.keys import checked_value
 from dryserve.scenario.load import as_written, load, plain, read
-from dryserve.scenario.policies import DEFAULT_WEIGHTS
 from dryserve.scenario.schema import Count, ScenarioSource
 from dryserve.workload.streams import Progress
 
@@ -47,16 +47,19 @@ def tune(
     if (minimise is None) == (maximise is None):
         raise InputError("Give one metric, to minimise or to maximise, such as ttft_ms.p99.")
     base, spans = read(scenario), _checked(ranges)
-    notes = _keep_default_scorers(base, spans)
-    seed = load(base, [(key, low) for key, (low, _) in spans.items()]).seed
+    notes = keep_default_scorers(base, spans)
+    if "seed" in spans:
+        raise InputError("seed cannot be tuned: the gain is judged on seeds of its own.")
+    lowest = load(base, [(key, low) for key, (low, _) in spans.items()])
     load(base, [(key, high) for key, (_, high) in spans.items()])
     tuning = Tuning(
         metric=str(minimise or maximise),
         maximise=minimise is None,
         ranges=spans,
         trials=[],
-        tuning_seeds=[seed + offset for offset in _TUNING_SEEDS],
-        held_out_seeds=[seed + offset for offset in _HELD_OUT_SEEDS],
+        tuning_seeds=[lowest.seed + offset for offset in _TUNING_SEEDS],
+        held_out_seeds=[lowest.seed + offset for offset in _HELD_OUT_SEEDS],
+        model=lowest.model,
         notes=notes,
     )
     count = checked_value(trials, Count, "trials")
@@ -81,19 +84,6 @@ def _checked(ranges: Mapping[str, tuple[float, float]]) -> dict[str, tuple[float
                     f"{key} has the range {quoted(span)}; give a low and a higher number."
                 )
     return spans
-
-
-def _keep_default_scorers(base: dict[str, Any], spans: Mapping[str, object]) -> list[str]:
-    """`scorers` replaces llm-d's own, so to set one weight alone would drop the other scorers."""
-    gateway = base.setdefault("gateway", {})
-    if not any(key.startswith("gateway.scorers.") for key in spans) or not isinstance(
-        gateway, dict
-    ):
-        return []
-    if gateway.keys() & {"scorers", "epp_config"}:
-        return []
-    gateway["scorers"] = dict(DEFAULT_WEIGHTS)
-    return ["The scenario lists no scorers, so those that are not tuned keep llm-d's weights."]
 
 
 def _search(tuning: Tuning, count: int, base: dict[str, Any], workers: Workers) -> Keys | None:

@@ -11,6 +11,13 @@ from dryserve.simulation import Run
 
 
 def fact_lines(run: Run) -> Text:
+    return Text("\n").join(
+        Text.assemble((f"{label:<12}", "bold"), value.replace("\n", f"\n{'':12}"))
+        for label, value in run_facts(run).items()
+    )
+
+
+def run_facts(run: Run) -> dict[str, str]:
     result = run.result
     counts, kv, cost = result.requests, result.kv, result.cost
     requests = f"{counts.completed:,} completed"
@@ -30,10 +37,10 @@ def fact_lines(run: Run) -> Text:
         power += f", {figure(result.energy.joules_per_output_token)} J per output token"
     facts = {
         "Model": f"{run.model.name} ({run.model.weight_dtype})",
-        "Server": f"\n{'':12}".join(_server(pool, result) for pool in run.pools),
+        "Server": "\n".join(_server(pool, result) for pool in run.pools),
         "Gateway": _gateway(result, run.pools),
         "Requests": f"{requests} in {figure(result.duration_s)} s",
-        "Streams": f"\n{'':12}".join(_losses(result)),
+        "Streams": "\n".join(_losses(result)),
         "Tokens": f"{result.tokens.input:,} input, {result.tokens.output:,} output",
         "Throughput": throughput,
         "KV cache": (
@@ -43,10 +50,7 @@ def fact_lines(run: Run) -> Text:
         "Cost": price,
         "Power": power,
     }
-    lines = (
-        Text.assemble((f"{label:<12}", "bold"), value) for label, value in facts.items() if value
-    )
-    return Text("\n").join(lines)
+    return {label: value for label, value in facts.items() if value}
 
 
 def _losses(result: Result) -> list[str]:

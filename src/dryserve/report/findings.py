@@ -1,8 +1,8 @@
-"""What a search comes to, in plain words. The terminal and the page say the same."""
+"""What a plan or a capacity comes to, in plain words. The terminal and the page say the same."""
 
 from typing import Literal, NamedTuple
 
-from dryserve.planning.answers import Candidate, Capacity, Plan, Score, Sweep, Tuning
+from dryserve.planning.answers import Candidate, Capacity, Plan
 from dryserve.report.headline import WHAT_BINDS
 from dryserve.results.figures import counted, dollars, figure
 from dryserve.results.schema import Result
@@ -20,7 +20,7 @@ class Headline(NamedTuple):
 def plan_headline(plan: Plan) -> Headline:
     best = plan.best
     if best is None:
-        return Headline("Nothing holds the SLO:", f" {' '.join(plan.out_of_reach)}", "red")
+        return Headline("Nothing holds the SLO.", f" {' '.join(plan.out_of_reach)}", "red")
     does = "holds the SLO" if best.targets else "keeps up"
     survives = plan.slower_steps is not None and plan.slower_steps.survives
     return Headline(
@@ -83,7 +83,7 @@ def as_text(value: object) -> str:
 
 def capacity_headline(capacity: Capacity) -> Headline:
     if capacity.result is None:
-        return Headline("No load holds the SLO:", f" {capacity.why}", "red")
+        return Headline("No load holds the SLO.", f" {capacity.why}", "red")
     colour: Literal["green", "yellow"] = "green" if capacity.limit else "yellow"
     return Headline("Capacity:", f" {_load(capacity)}. {capacity.why}", colour)
 
@@ -98,69 +98,6 @@ def capacity_findings(capacity: Capacity) -> Findings:
         "Confirmed": f"{_confirmed(capacity.seeds, result)}.",
     }
     return {label: text for label, text in findings.items() if text}
-
-
-def sweep_headline(sweep: Sweep) -> Headline:
-    results = [row.result for row in sweep.rows if row.result]
-    counts = {
-        "meet the SLO": sum(r.slo.met is True and not r.overloaded for r in results),
-        "keep up": sum(r.slo.met is None and not r.overloaded for r in results),
-        "miss the SLO": sum(r.slo.met is False and not r.overloaded for r in results),
-        "overloaded": sum(r.overloaded for r in results),
-        "refused": len(sweep.rows) - len(results),
-    }
-    rest = ", ".join(f"{count:,} {words}" for words, count in counts.items() if count)
-    if sweep.interrupted:
-        lead = f"Interrupted after {len(sweep.rows):,} of {counted(sweep.points, 'point')}"
-        return Headline(f"{lead}:" if rest else f"{lead}.", f" {rest}." * bool(rest), "yellow")
-    any_good = counts["meet the SLO"] or counts["keep up"]
-    return Headline(
-        f"{counted(sweep.points, 'point')}:", f" {rest}.", "green" if any_good else "red"
-    )
-
-
-def tuning_headline(tuning: Tuning) -> Headline:
-    tuned, baseline, metric = tuning.tuned, tuning.baseline, tuning.metric
-    trials = counted(len(tuning.trials), "trial")
-    if tuning.interrupted:
-        return Headline("Interrupted:", f" {trials} finished, and none was confirmed.", "yellow")
-    if tuned is None or baseline is None:
-        return Headline("Nothing holds the SLO:", f" all {trials} missed it.", "red")
-    seeds = f"on {counted(len(tuning.held_out_seeds), 'seed')} that it was not tuned on"
-    if tuned.why_not:
-        return Headline("The tuning does not hold:", f" {seeds}, {tuned.why_not}.", "red")
-    if tuning.gain is None or tuning.gain_interval is None:
-        return Headline("Tuned:", f" {metric} is {figure(tuned.mean)} {seeds}.", "green")
-    low, high = tuning.gain_interval
-    rest = (
-        f" {metric} goes from {figure(baseline.mean)} to {figure(tuned.mean)} {seeds}, a gain of "
-        f"{tuning.gain:.1%} (95% interval {low:.1%} to {high:.1%})."
-    )
-    if low > 0:
-        return Headline("Tuned:", rest, "green")
-    if baseline.why_not:
-        return Headline("Tuned to hold the SLO:", rest, "green")
-    return Headline("No clear gain:", rest, "yellow")
-
-
-def tuning_findings(tuning: Tuning) -> Findings:
-    if tuning.tuned is None or tuning.baseline is None:
-        return {}
-    values = ", ".join(f"{key}={value}" for key, value in tuning.tuned.values.items())
-    return {
-        "Values": values,
-        "As given": _standing(tuning.baseline),
-        "Tuned": _standing(tuning.tuned),
-        "Search": (
-            f"{counted(len(tuning.trials), 'trial')}, each on "
-            f"{counted(len(tuning.tuning_seeds), 'seed')}."
-        ),
-    }
-
-
-def _standing(score: Score) -> str:
-    mean = "" if score.mean is None else f"{figure(score.mean)}; "
-    return f"{mean}fails: {score.why_not}." if score.why_not else f"{mean}holds on every seed."
 
 
 def _confirmed(seeds: list[int], result: Result) -> str:
@@ -208,9 +145,10 @@ def _slower_steps(plan: Plan) -> str:
     steps = f"steps that are {slower.slowdown - 1:.0%} slower"
     if slower.survives:
         return f"It survives {steps}"
-    remedy = "More replicas would not help"
+    remedy = "Four times the replicas would not either"
     if slower.replicas:
-        remedy = f"{slower.replicas:,} replicas would, at {dollars(slower.usd_per_hour)} an hour"
+        cost = dollars(slower.usd_per_hour)
+        remedy = f"{slower.replicas:,} replicas would survive them, at {cost} an hour"
     return f"It does not survive {steps}: {slower.why_not}. {remedy}"
 
 

@@ -16,6 +16,7 @@ from dryserve.results.slo import Target
 from dryserve.simulation import Run
 
 _LABEL_WIDTH = 13
+_MOST_REASONS = 10
 
 
 def show_plan(plan: Plan, console: Console) -> None:
@@ -24,10 +25,12 @@ def show_plan(plan: Plan, console: Console) -> None:
     if len(plan.candidates) > 1:
         console.print()
         console.print(_device_table(plan))
-    if plan.ruled_out:
+    if len(plan.ruled_out) > _MOST_REASONS:
+        console.print(f"\n{len(plan.ruled_out)} devices are ruled out. --html and --json say why.")
+    elif plan.ruled_out:
         console.print("\nRuled out", style="bold")
-    for device, reason in plan.ruled_out.items():
-        console.print(Text(f"{device}: {reason}"), soft_wrap=True)
+        for device, reason in plan.ruled_out.items():
+            console.print(Text(f"{device}: {reason}"), soft_wrap=True)
     if best is None:
         show_notes("Note: ", plan.notes, console)
         return

@@ -5,20 +5,21 @@ from rich.text import Text
 
 from dryserve.planning.answers import Row, Sweep, Tuning
 from dryserve.report import findings
+from dryserve.report import sweep_findings as words
 from dryserve.report.search_view import new_table, show_verdict
 from dryserve.report.terminal import show_notes
-from dryserve.results.figures import dollars, figure
+from dryserve.results.figures import counted, dollars, figure
 
 _BEST_TRIALS = 5
 
 
 def show_sweep(sweep: Sweep, console: Console) -> None:
-    show_verdict(findings.sweep_headline(sweep), {}, console)
+    show_verdict(words.sweep_headline(sweep), {}, console)
     if not sweep.rows:
         return
     targeted = [(t.metric, t.statistic) for row in sweep.rows for t in row.targets if not t.stream]
     latencies = list(dict.fromkeys(targeted)) or [("ttft", "p99"), ("tpot", "p99")]
-    first, *others = _short(sweep.keys)
+    first, *others = words.short_keys(sweep.keys)
     headings = [f"{stat.replace('p', 'P')}\n{metric.upper()}, ms" for metric, stat in latencies]
     table = new_table(first, [*others, "req/s", *headings, "$ per M\ntokens"])
     table.add_column("Verdict", no_wrap=True)
@@ -31,27 +32,21 @@ def show_sweep(sweep: Sweep, console: Console) -> None:
     reasons: dict[str, list[str]] = {}
     for row in sweep.rows:
         if row.error:
-            reasons.setdefault(row.error, []).append(_named(row, sweep))
+            reasons.setdefault(row.error, []).append(words.row_name(row, sweep.keys))
     refusals = [f"{'; '.join(names)}: {error}" for error, names in reasons.items()]
     show_notes("Refused: ", refusals, console, "yellow")
-    results = [row.result for row in sweep.rows if row.result]
-    shared = [
-        w for w in (results[0].warnings if results else ()) if all(w in r.warnings for r in results)
-    ]
+    shared, notes = words.shared_warnings(sweep), list(sweep.notes)
     show_notes("Warning: ", shared, console, "yellow")
-    if count := sum(len(result.warnings) > len(shared) for result in results):
-        show_notes(
-            "Note: ",
-            [f"{count:,} of the rows have warnings, which --json and --csv give."],
-            console,
-        )
+    if count := sum(len(row.result.warnings) > len(shared) for row in sweep.rows if row.result):
+        notes.append(f"--json and --csv give the warnings of {counted(count, 'row')}.")
+    show_notes("Note: ", notes, console)
 
 
 def show_tuning(tuning: Tuning, console: Console) -> None:
-    show_verdict(findings.tuning_headline(tuning), findings.tuning_findings(tuning), console)
+    show_verdict(words.tuning_headline(tuning), words.tuning_findings(tuning), console)
     sign = -1 if tuning.maximise else 1
     trials = sorted(tuning.trials, key=lambda t: (bool(t.why_not), sign * (t.mean or 0)))
-    first, *others = _short(list(tuning.ranges))
+    first, *others = words.short_keys(list(tuning.ranges))
     table = new_table(first, [*others, tuning.metric])
     table.add_column("On the tuning seeds", overflow="fold")
     for trial in trials[:_BEST_TRIALS]:
@@ -61,17 +56,6 @@ def show_tuning(tuning: Tuning, console: Console) -> None:
         console.print()
         console.print(table)
     show_notes("Note: ", tuning.notes, console)
-
-
-def _short(keys: list[str]) -> list[str]:
-    """Their last parts, if those tell them apart."""
-    ends = [key.rpartition(".")[2] for key in keys]
-    return ends if len(set(ends)) == len(keys) else keys
-
-
-def _named(row: Row, sweep: Sweep) -> str:
-    pairs = zip(_short(sweep.keys), row.values.values(), strict=True)
-    return ", ".join(f"{key} {findings.as_text(value)}" for key, value in pairs)
 
 
 def _figures(row: Row, latencies: list[tuple[str, str]]) -> list[Text]:
@@ -88,9 +72,5 @@ def _figures(row: Row, latencies: list[tuple[str, str]]) -> list[Text]:
 
 
 def _verdict(row: Row) -> Text:
-    if row.result is None:
-        return Text("refused", "yellow")
-    if row.result.overloaded:
-        return Text("overloaded", "red")
-    words = {None: "keeps up", True: "SLO met", False: "SLO missed"}[row.result.slo.met]
-    return Text(words, "red" if row.result.slo.met is False else "green")
+    colour = {None: "green", "refused": "yellow"}.get(words.fault_of(row), "red")
+    return Text(words.verdict_of(row), colour)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dryserve.report.html.run_sections import run_facts
+from dryserve.report.facts import run_facts
 from dryserve.report.html.words import amount
 from dryserve.results.figures import counted, figure
 from dryserve.simulation import Run

@@ -1,7 +1,7 @@
 """Each answer as one self-contained page, with the verdict first."""
 
 from dryserve.planning.answers import Capacity, Plan, Sweep, Tuning
-from dryserve.report import findings
+from dryserve.report import findings, sweep_findings
 from dryserve.report.headline import headline_lines, run_verdict
 from dryserve.report.html.brief import brief
 from dryserve.report.html.load_curve import load_charts
@@ -82,19 +82,18 @@ def plan_page(plan: Plan, run: Run | None) -> str:
 
 def sweep_page(sweep: Sweep) -> str:
     results = [row.result for row in sweep.rows if row.result]
-    firsts = results[0].warnings if results else []
-    shared = [text for text in firsts if all(text in result.warnings for result in results)]
+    shared = sweep_findings.shared_warnings(sweep)
     page = Page(
         command="sweep",
-        verdict=findings.sweep_headline(sweep),
-        summary=[f"Each point is one setting of {', '.join(sweep.keys)}."] if sweep.keys else [],
+        verdict=sweep_findings.sweep_headline(sweep),
+        summary=[f"Each point is one setting of {', '.join(sweep.keys)}{_for(sweep.model)}."],
         warnings=shared,
         sections=[
             Section("Cost against latency", charts=sweep_cost_charts(sweep)),
             *metric_sections(sweep),
             Section("Every point", tables=[sweep_table(sweep)] if sweep.rows else []),
             Section("Warnings", tables=warning_tables(sweep, shared)),
-            *closing_sections(results, []),
+            *closing_sections(results, sweep.notes),
         ],
     )
     return render(page)
@@ -106,8 +105,8 @@ def tuning_page(tuning: Tuning) -> str:
     ranges = (f"{key} from {low:,g} to {high:,g}" for key, (low, high) in tuning.ranges.items())
     page = Page(
         command="sweep",
-        verdict=findings.tuning_headline(tuning),
-        summary=[f"A search for the {aim}, over {' and '.join(ranges)}."],
+        verdict=sweep_findings.tuning_headline(tuning),
+        summary=[f"A search for the {aim}, over {' and '.join(ranges)}{_for(tuning.model)}."],
         warnings=result.warnings if result else [],
         sections=[
             *tuning_sections(tuning),
@@ -115,3 +114,7 @@ def tuning_page(tuning: Tuning) -> str:
         ],
     )
     return render(page)
+
+
+def _for(model: str | None) -> str:
+    return f", for {model}" if model else ""

@@ -1,6 +1,6 @@
 """What every page that has a run says of it."""
 
-from dryserve.report.facts import fact_lines
+from dryserve.report.facts import run_facts
 from dryserve.report.html.distributions import distribution_charts
 from dryserve.report.html.over_time import over_time_charts
 from dryserve.report.html.parts import Section, Tile
@@ -39,16 +39,6 @@ def closing_sections(results: list[Result], notes: list[str]) -> list[Section]:
         trust = Section(trust.title, trust.notes[0], tables=[error_table(results[0].trust)])
     assumptions = [note for result in results for note in result.assumptions]
     return [trust, Section("Assumptions", notes=list(dict.fromkeys(notes + assumptions)))]
-
-
-def run_facts(run: Run) -> dict[str, str]:
-    """The terminal's lines, whose labels are the only styled spans."""
-    text = fact_lines(run)
-    ends = [span.start for span in text.spans[1:]] + [len(text)]
-    return {
-        text.plain[span.start : span.end].strip(): text.plain[span.end : end].strip()
-        for span, end in zip(text.spans, ends, strict=True)
-    }
 
 
 def run_tiles(result: Result, targets: list[Target]) -> list[Tile]:

@@ -11,8 +11,9 @@ from dryserve.report.html.axes import axis, named_axis
 from dryserve.report.html.colours import BLUE, GREY, PALETTE
 from dryserve.report.html.parts import Chart, Section
 from dryserve.report.html.plot import limit_rules, plot
-from dryserve.report.html.sweep_rows import Metric, metrics, row_name, why_not
+from dryserve.report.html.sweep_rows import Metric, metrics
 from dryserve.report.html.traces import Dot, Spec, line, marks
+from dryserve.report.sweep_findings import fault_of, row_name
 
 
 class Scale(NamedTuple):
@@ -53,7 +54,7 @@ def metric_sections(sweep: Sweep) -> list[Section]:
     groups: dict[str, list[Row]] = {}
     for row in rows:
         groups.setdefault(row_name(row, others), []).append(row)
-    text = "Hollow points miss the SLO or do not keep up. " * any(map(why_not, rows))
+    text = "Hollow points miss the SLO or do not keep up. " * any(map(fault_of, rows))
     if len(groups) <= len(PALETTE):
         return [_section(along, rows, text, lambda own, metric: _lines(own, metric, groups))]
     text += "The line is the median over the other keys."
@@ -85,7 +86,7 @@ def _section(
 def _dots(along: Scale, metric: Metric, rows: list[Row]) -> list[Dot]:
     dots = []
     for row in sorted(rows, key=along.place):
-        value, fault = metric.read(row), why_not(row)
+        value, fault = metric.read(row), fault_of(row)
         hover = f"{row_name(row, list(row.values))}\n{metric.write(value)}\n{fault or ''}".strip()
         dots.append(Dot(along.place(row), value, hover, "circle-open" if fault else "circle"))
     return dots

@@ -11,12 +11,12 @@ from dryserve.report.html.frontier import Option
 from dryserve.report.html.parts import Cell, Chart, Table, cells
 from dryserve.report.html.run_tables import latency_cell
 from dryserve.report.html.words import duration, sentence
+from dryserve.report.sweep_findings import cost_of, cost_unit, fault_of, row_name, verdict_of
 from dryserve.results.figures import dollars, figure
 from dryserve.results.schema import Result
 from dryserve.results.slo import Target
 
 _LONGEST_LABEL = 32  # Longer ones would bury the chart. They show on hover.
-_KEPT_SHARE = 0.99  # A run that completes fewer is not said to keep up.
 
 
 class Metric(NamedTuple):
@@ -67,24 +67,6 @@ def _latency(target: Target) -> Metric:
     return Metric(sentence(target.name), "ms", duration, read)
 
 
-def row_name(row: Row, keys: list[str]) -> str:
-    """Keys go by their last part, where that tells them apart."""
-    lasts = [key.rpartition(".")[2] for key in keys]
-    names = lasts if len(set(lasts)) == len(keys) else keys
-    return ", ".join(f"{n} {as_text(row.values[key])}" for n, key in zip(names, keys, strict=True))
-
-
-def why_not(row: Row) -> str | None:
-    if row.result is None:
-        return "Refused"
-    if row.result.overloaded:
-        return "Overloaded"
-    counts = row.result.requests
-    if not row.targets and counts.completed < _KEPT_SHARE * counts.arrived:
-        return "Loses requests"
-    return "SLO missed" if row.result.slo.met is False else None
-
-
 def sweep_table(sweep: Sweep) -> Table:
     *shown, _ = metrics(sweep.rows)
     rows = []
@@ -93,10 +75,10 @@ def sweep_table(sweep: Sweep) -> Table:
         if row.result is None:
             rows.append([*values, Cell(f"Refused: {row.error}", "muted")])
             continue
-        fault, counts, cost = why_not(row), row.result.requests, row.result.cost
+        fault, counts, cost = fault_of(row), row.result.requests, row.result.cost
         lost = counts.arrived - counts.completed
         verdict = Cell(
-            fault or ("SLO met" if row.targets else "Keeps up"),
+            sentence(verdict_of(row)),
             "bad" if fault else "good",
             f"{lost:,} of {counts.arrived:,} requests lost" * bool(lost),
         )
@@ -120,21 +102,14 @@ def warning_tables(sweep: Sweep, shared: list[str]) -> list[Table]:
 
 
 def sweep_cost_charts(sweep: Sweep) -> list[Chart]:
-    """By the token where the load varies, since an hour then buys different amounts of work."""
-    by_token = any(key.startswith("workload") for key in sweep.keys)
-    options = []
+    options, unit = [], cost_unit(sweep)
     for row in sweep.rows:
-        if result := row.result:
-            usd = (
-                result.cost.usd_per_million_output_tokens if by_token else result.cost.usd_per_hour
-            )
-            if usd is not None:
-                name = row_name(row, sweep.keys)
-                label = name * (len(name) <= _LONGEST_LABEL)
-                options.append(Option(name, usd, result, row.targets, why_not(row), label))
+        if row.result and (usd := cost_of(row, sweep)) is not None:
+            name = row_name(row, sweep.keys)
+            label = name * (len(name) <= _LONGEST_LABEL)
+            options.append(Option(name, usd, row.result, row.targets, fault_of(row), label))
     if not options:
         return []
-    unit = "per million output tokens" if by_token else "an hour"
     holding = [option for option in options if not option.why_not]
     best = min(holding, key=lambda option: (option.usd, option.result.ttft_ms.p99), default=None)
     title = "No point holds, at any cost"

@@ -1,13 +1,14 @@
 """How a tuning went, and whether its gain holds on seeds that it never saw."""
 
 from dryserve.planning.answers import Score, Tuning
-from dryserve.report.findings import as_text, tuning_findings
+from dryserve.report.findings import as_text
 from dryserve.report.html.axes import axis, linear_axis, named_axis
 from dryserve.report.html.colours import BLUE, GREEN, GREY, RED
 from dryserve.report.html.parts import Cell, Chart, Section, Table, cells
 from dryserve.report.html.plot import plot
 from dryserve.report.html.traces import Dot, Spec, line, marks
 from dryserve.report.html.words import sentence
+from dryserve.report.sweep_findings import tuning_findings
 from dryserve.results.figures import counted, figure
 
 
