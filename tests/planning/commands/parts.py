@@ -28,6 +28,10 @@ def bench(workload, **keys):
     return command
 
 
+def value(words, flag):
+    return words[words.index(flag) + 1] if flag in words else None
+
+
 def says(command, text):
     return any(text in note for note in command.notes)
 

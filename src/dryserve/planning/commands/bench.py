@@ -5,7 +5,7 @@ from functools import cache
 from dryserve.engine.server import start_server
 from dryserve.errors import InputError
 from dryserve.planning.commands.command import Command, find_checkpoint, shell_line
-from dryserve.planning.commands.traffic.arrivals import add_load
+from dryserve.planning.commands.traffic.arrivals import add_load, sends_nothing
 from dryserve.planning.commands.traffic.draft import StreamDraft
 from dryserve.planning.commands.traffic.likeness import add_likeness
 from dryserve.planning.commands.traffic.prompts import add_prompts
@@ -38,6 +38,9 @@ def bench_command(scenario: Scenario) -> Command:
         if not stream.trace:  # Raises if the prefix is longer than the prompts.
             next(synthetic_requests(stream, "", place))
         draft = StreamDraft(stream, index, version, context, simulated)
+        if sends_nothing(draft):
+            notes.append(f"{place}: it sends no request, so it is left out.")
+            continue
         _add_traffic(draft)
         # With one seed, the streams would send the same prompts. NumPy takes 32 bits.
         draft.words += ["--ignore-eos", "--seed", (scenario.seed + index) % 2**32]
@@ -50,6 +53,8 @@ def bench_command(scenario: Scenario) -> Command:
         lines.append(_line(draft, checkpoint.argument, name))
         notes += [f"{place}: {note}" for note in draft.notes]
 
+    if not lines:
+        raise InputError("workload sends no request, so there is nothing to benchmark.")
     most = sum(p.autoscaling.max_replicas if p.autoscaling else p.first_replicas for p in pools)
     if most > 1 or gateway.admission.name != "always" or flow:
         notes.append("Point it at the gateway, and not at a replica: add --base-url URL.")

@@ -13,6 +13,14 @@ _EVEN_GAPS = (0, 11, 1)
 _NEARLY_EVEN = 1e9  # A gamma shape whose gaps vary by 0.003%.
 
 
+def sends_nothing(draft: StreamDraft) -> bool:
+    """The benchmark refuses a rate of 0, and no requests give nothing to measure."""
+    stream = draft.stream
+    if stream.trace or stream.session:
+        return not draft.sent()
+    return not stream.concurrency and not any(rate for rate, _ in stages_of(stream))
+
+
 def add_load(draft: StreamDraft, count: int | None = None) -> int:
     """Returns the number of requests, which is `count` if that is known."""
     stream = draft.stream

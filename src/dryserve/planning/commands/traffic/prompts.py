@@ -44,9 +44,12 @@ def _add_repeats(
         draft.notes.append(
             f"it sends {total:,} requests, not {count:,}: the same number for each prefix."
         )
+    # Unlike `random`, it leaves no room for the tokenizer's first token, which joins the prefix.
+    is_full = shared + own.tokens + answers.tokens == draft.context_tokens
+    prefix_tokens = shared - 1 if is_full and shared + own.tokens > 1 else shared
     draft.words += ["--num-prompts", total, "--dataset-name", "prefix_repetition"]
     draft.words += ["--prefix-repetition-num-prefixes", groups]
-    draft.words += ["--prefix-repetition-prefix-len", shared]
+    draft.words += ["--prefix-repetition-prefix-len", prefix_tokens]
     draft.words += ["--prefix-repetition-suffix-len", own.tokens]
     draft.words += ["--prefix-repetition-output-len", answers.tokens]
     draft.longest_tokens = shared + own.tokens + answers.tokens
