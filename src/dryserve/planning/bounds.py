@@ -1,6 +1,7 @@
 """What no number of replicas can beat, and how many the work needs at the least."""
 
 import math
+from bisect import bisect_left
 from functools import cache
 
 from msgspec.structs import replace
@@ -10,10 +11,13 @@ from dryserve.planning.sample import Sample
 from dryserve.results.latency import US_PER_MS
 from dryserve.results.slo import Target
 from dryserve.results.work_floor import WorkFloor
-from dryserve.scenario.schema import Scenario
+from dryserve.scenario.schema import MAX_TOKENS, Scenario
 from dryserve.workload.request import NEVER, Request
 
-_SLACK = 0.95  # The work floor prices an even batch, which is not quite the cheapest with experts.
+BATCHES = [size << shift for shift in range(1, 9) for size in (4, 5, 6, 7)]
+_NEXT_BATCH = 1.25  # At most, over the one before it.
+_LONG_ANSWER = 32  # Tokens. Shorter ones can be over before the next prefill slows them.
+_SLACK = 0.98  # The work floor prices an even batch, which is not quite the cheapest with experts.
 _DECODES = 4
 _FEWEST_TO_TELL = 20
 
@@ -52,23 +56,40 @@ def idle_targets(pool: Pool, sample: Sample) -> list[Target]:
     return targets
 
 
-def busy_replicas(pool: Pool, sample: Sample) -> float:
+def busy_replicas(pool: Pool, sample: Sample, most_seqs: int = MAX_TOKENS) -> float:
     """How many the traffic would keep busy if every batch were full."""
     settings = pool.server.settings
-    served = sample.requests
-    if sample.longest > settings.max_model_len:
-        served = [r for r in served if r.input_tokens + r.output_tokens <= settings.max_model_len]
+    served = sample.within(settings.max_model_len)
     if not served or not sample.sending_s:
         return 0.0
+    settings = replace(settings, max_num_seqs=min(most_seqs, settings.max_num_seqs))
     return WorkFloor(settings, pool.timer, pool.host).least_time_s(served) / sample.sending_s
 
 
+def largest_batch(pool: Pool, sample: Sample, tpot_ms: float) -> int:
+    """Of `BATCHES`, the last that decodes within that time beside its share of the prefills."""
+    served = sample.within(pool.server.settings.max_model_len)
+    turns = sample.mean_output * len(served)
+
+    def is_too_slow(seqs: int) -> bool:
+        floor = WorkFloor(replace(pool.server.settings, max_num_seqs=seqs), pool.timer, pool.host)
+        return 1000 * floor.least_time_s(served) * seqs / turns > tpot_ms
+
+    if tpot_ms == math.inf or not served:
+        return BATCHES[-1]
+    return BATCHES[max(0, bisect_left(BATCHES, True, key=is_too_slow) - 1)]
+
+
 def fewest_replicas(pool: Pool, sample: Sample) -> int:
-    """With fewer, the run would count as overloaded."""
-    chance = 1 + 2 / math.sqrt(len(sample.requests))
-    if len(sample.requests) < _FEWEST_TO_TELL:
+    """With fewer, either the backlog would grow or the batches would be too slow for the TPOT."""
+    count = len(sample.requests)
+    if count < _FEWEST_TO_TELL:
         return 1
-    return max(1, math.ceil(_SLACK * busy_replicas(pool, sample) / chance))
+    most_seqs = MAX_TOKENS
+    if sample.tpot_ms < math.inf and sample.mean_output >= _LONG_ANSWER:
+        most_seqs = math.ceil(largest_batch(pool, sample, sample.tpot_ms) * _NEXT_BATCH)
+    chance = 1 + 1 / math.sqrt(count)
+    return max(1, math.ceil(_SLACK * busy_replicas(pool, sample, most_seqs) / chance))
 
 
 def may_serve_less(scenario: Scenario) -> bool:

@@ -13,8 +13,10 @@ from dryserve.planning.workers import Workers
 _MOST_EQUALS = 16
 _NOTABLY_SAFER = 0.9  # Of the strain. For less, the likelier and plainer settings stay.
 _MOST_RIVALS = 5
-# Another device is followed up to whichever is more: these times the best cost, or its own least.
-_TIMES_BEST, _TIMES_OWN_LEAST = 4, 2
+# Another device is followed up to this many times the best cost, or less if runs are long.
+_TIMES_BEST, _TIMES_BEST_IF_LONG = 4, 2
+_LONG_RUN_TOKENS = 4_000_000
+_FEW_REPLICAS = 2  # So few are quick to try, whatever they cost.
 
 
 class Contest:
@@ -35,7 +37,7 @@ class Contest:
         devices = [
             space.device for space in self._spaces if space.device != best.sized.option.device
         ]
-        leaders = self._workers.together([partial(self._best_of, d, best.sized) for d in devices])
+        leaders = self._workers.together([partial(self._best_of, d, best) for d in devices])
         others = sorted(filter(None, leaders), key=lambda one: one.sized.rank)
         judge = self._search.judge
         sizes = [one.sized for one in others if one.sized.rank < best.sized.rank]
@@ -47,10 +49,14 @@ class Contest:
         holding = [rival for rival in rivals if rival.trials[0].holds]
         return min(holding, key=lambda rival: rival.sized.rank, default=None)
 
-    def _best_of(self, device: str, best: Sized) -> Found | None:
+    def _best_of(self, device: str, best: Found) -> Found | None:
         judge = Judge(self._brief.base, self._workers)
         search = self._search.narrowed_to(lambda option: option.device == device, judge)
-        budget = max(_TIMES_BEST * best.usd_per_hour, _TIMES_OWN_LEAST * search.least_usd_per_hour)
+        is_long = best.trials[0].tokens > _LONG_RUN_TOKENS
+        budget = best.sized.usd_per_hour * (_TIMES_BEST_IF_LONG if is_long else _TIMES_BEST)
+        options = next(space.options for space in self._spaces if space.device == device)
+        small = [option.usd_per_hour for option in options if option.fewest <= _FEW_REPLICAS]
+        budget = max(budget, _FEW_REPLICAS * min(small, default=0.0) * (not is_long))
         self.budgets[device] = budget
         return search.cheapest(budget)
 

@@ -4,7 +4,6 @@ A dimension is a key and a function of the keys chosen so far. To search another
 """
 
 import math
-from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -16,9 +15,9 @@ from dryserve.engine.layouts import expert_groups_that_work
 from dryserve.engine.releases import Release
 from dryserve.engine.startup import with_formats
 from dryserve.hardware.gpu.layout import GPUS_PER_NODE
+from dryserve.planning.bounds import BATCHES, largest_batch
 from dryserve.planning.sample import Sample
 from dryserve.planning.trial import Keys
-from dryserve.results.work_floor import WorkFloor
 from dryserve.scenario.schema import Deployment, Gateway, Search
 
 TP, PP, EP = "deployment.tp", "deployment.pp", "deployment.ep"
@@ -30,7 +29,6 @@ _ROUTING_KEYS = ("routing", "scorers", "filters", "picker", "prefix_index", "epp
 _SHORT_STEPS = 512
 _BUDGETS = (2048, _SHORT_STEPS, 8192)
 _BUDGETS_FOR_ITL = (1024, 256)  # A step's length then is the target, so finer steps pay.
-_SEQS = [size << shift for shift in range(2, 9) for size in (4, 5, 6, 7)]
 _ROOM_FOR_SHORT_REQUESTS = 2
 
 
@@ -115,16 +113,8 @@ def _seqs(context: Context, keys: Keys) -> Sequence[int | None]:
     settings = pool.server.settings
     limits_ms = [target.limit_ms for target, _ in sample.targets if target.metric == "tpot"]
     holds = settings.usable_blocks / settings.blocks_held(math.ceil(sample.mean_length))
-    turns = sample.mean_output * len(sample.requests)
-
-    def is_too_many(seqs: int) -> bool:
-        if seqs > max(holds * _ROOM_FOR_SHORT_REQUESTS, 1):
-            return True
-        floor = WorkFloor(replace(settings, max_num_seqs=seqs), pool.timer, pool.host)
-        tpot_ms = 1000 * floor.least_time_s(sample.requests) * seqs / turns
-        return tpot_ms > min(limits_ms, default=math.inf)
-
-    most = _SEQS[max(0, bisect_left(_SEQS, True, key=is_too_many) - 1)]
+    fitting = [seqs for seqs in BATCHES if seqs <= holds * _ROOM_FOR_SHORT_REQUESTS] or BATCHES[:1]
+    most = min(fitting[-1], largest_batch(pool, sample, min(limits_ms, default=math.inf)))
     return [None, min(most, keys.get(BUDGET, most))]
 
 

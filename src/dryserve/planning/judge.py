@@ -15,6 +15,7 @@ _FURTHER = [tuple(Draw(_FRESH + n) for n in range(first, first + 4)) for first i
 # A backlog that grows by under 1% of the arrivals is lost in chance, so the load is raised too.
 _LONG = Draw(_FRESH + 100, length=4, load=1.02)
 _SAFE_SIGMAS = 4.0
+_CLEAR = 0.85  # Of the strain. Below it on two seeds, only a thorough judge tries more.
 
 
 class Judge:
@@ -36,6 +37,7 @@ class Judge:
         self.thorough = thorough
         self._asked = [Draw(_FRESH + 101, length=asked_length)] * (asked_length > 1)
         self.hardest = Draw()  # The latest on which a finalist failed. It screens the others.
+        self.tokens = 0  # Simulated so far: a measure of effort that no clock enters.
         self._trials: dict[tuple[str, Draw], Trial] = {}
 
     def screen(self, deployments: list[Keys]) -> list[Trial]:
@@ -44,7 +46,9 @@ class Judge:
 
     def confirm(self, keys: Keys) -> list[Trial]:
         """All its trials, the hardest first."""
-        trials = self._run([(keys, draw) for draw in _USUAL], True)
+        trials = self._run([(keys, draw) for draw in _USUAL[: None if self.thorough else 2]], True)
+        if all(trial.holds for trial in trials) and max(t.strain for t in trials) > _CLEAR:
+            trials = self._run([(keys, draw) for draw in _USUAL], True)
         for draws in _FURTHER if self.thorough else ():
             if all(trial.holds for trial in trials) and _is_thin(trials):
                 trials += self._run([(keys, draw) for draw in draws], True)
@@ -84,6 +88,7 @@ class Judge:
             if name not in self._trials or not (stops_early or self._trials[name].result)
         }
         trials = self.workers.map(partial(run_trial, self.base, stops_early), new.values())
+        self.tokens += sum(trial.tokens for trial in trials)
         self._trials.update(zip(new, trials, strict=True))
         return [self._trials[name] for name in names]
 

@@ -6,9 +6,11 @@ from msgspec.structs import replace
 
 from dryserve.scenario.load import written
 from dryserve.scenario.schema import MAX_REQUESTS, Scenario, Slo, Workload
+from dryserve.workload.prompts import lengths_of
 
 _REQUESTS_FOR_P99 = 5000
-_FEWEST_REQUESTS = 2500
+_FEWEST_REQUESTS = 2000
+_LONG_ANSWER = 1000  # Tokens.
 _REQUESTS_FOR_PREFIX = 500  # Its first ones miss the cache, and must stay well within a P99.
 _CLOSED_LOOP_S = 60.0  # A first window for clients, whose rate only a run can tell.
 _LONGEST_FOR_RARE_STREAM = 4  # Times the window that all streams together need.
@@ -31,9 +33,13 @@ def slos(scenario: Scenario) -> list[tuple[Slo, list[int]]]:
 
 
 def requests_to_judge(scenario: Scenario) -> int:
-    """Enough for 50 beyond a P99."""
+    """Enough for 50 beyond a P99, or for 20 where long answers make each request dear."""
     keys = [key for slo, _ in slos(scenario) for key in written(slo)]
-    return _REQUESTS_FOR_P99 if any("p99" in key for key in keys) else _FEWEST_REQUESTS
+    answers = [lengths_of(stream)[1] for _, stream in scenario.streams()]
+    tokens = max(n if isinstance(n, int) else n.mean or n.max or 1 for n in answers)
+    if any("p99" in key for key in keys) and tokens <= _LONG_ANSWER:
+        return _REQUESTS_FOR_P99
+    return _FEWEST_REQUESTS
 
 
 def length_note(scenario: Scenario) -> list[str]:

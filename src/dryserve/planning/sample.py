@@ -1,5 +1,6 @@
 """A scenario's requests, drawn once with no server, for the bounds that hold on any server."""
 
+import math
 import statistics
 from collections.abc import Iterable
 
@@ -57,6 +58,8 @@ class Sample:
         self.lengths_vary = min(totals) < self.longest
         self.mean_output = statistics.fmean(int(request.output_tokens) for request in requests)
         self.targets: list[tuple[Target, Lengths]] = []
+        self.tpot_ms = math.inf  # The strictest limit that covers nearly every request.
+        self._within: dict[int, list[Request]] = {}
         streams = scenario.streams()
         for slo, group in slos(scenario):
             own = [request for request in requests if request.stream_index in group]
@@ -66,3 +69,13 @@ class Sample:
                     metric, statistic, _ = key.split("_")
                     target = Target(metric, statistic, limit_ms, 0.0, name)
                     self.targets.append((target, Lengths(own, statistic)))
+                    if metric == "tpot" and statistic != "p50" and len(own) == len(requests):
+                        self.tpot_ms = min(self.tpot_ms, limit_ms)
+
+    def within(self, max_model_len: int) -> list[Request]:
+        """Those that such an engine serves whole."""
+        if max_model_len not in self._within:
+            self._within[max_model_len] = [
+                r for r in self.requests if r.input_tokens + r.output_tokens <= max_model_len
+            ]
+        return self._within[max_model_len]

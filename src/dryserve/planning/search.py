@@ -4,6 +4,7 @@ It assumes only that an option which fails with some number of replicas fails wi
 """
 
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,9 +13,12 @@ from dryserve.planning.judge import Judge
 from dryserve.planning.option import Found, Option, Sized
 from dryserve.planning.trial import Trial
 
-_LARGE_FLEET = 50  # Replicas. Beyond it, a saving of under one part in 50 is only noise.
+# A large fleet is sized to one part in so many: by a thorough search, and by any other.
+_FINE, _COARSE = 50, 16
 _FIRST_GROWTH = 1.25
+_DEAREST = sys.float_info.max
 _LARGEST_BATCH = 32
+_MOST_TOKENS = 20_000_000  # Simulated, after which a search that is not thorough keeps its leader.
 
 
 @dataclass
@@ -26,12 +30,14 @@ class _Range:
 class Search:
     """With a thorough judge, it tries every option that could be cheaper than its answer.
 
-    Otherwise it tries all the settings of its answer's hardware, and the likeliest of the rest.
+    Otherwise it tries all the settings of its answer's hardware, and the likeliest of the rest,
+    within a limit on its effort.
     """
 
     def __init__(self, options: list[Option], most_replicas: int, judge: Judge) -> None:
         self.most = most_replicas
         self.judge = judge
+        self._grain = _FINE if judge.thorough else _COARSE
         self.failures: list[tuple[Sized, Trial]] = []
         options = sorted(options, key=lambda o: (o.place, Sized(o, o.fewest).rank))
         self._ranges = [_Range(option, option.fewest) for option in options]
@@ -49,15 +55,13 @@ class Search:
         return min((sized.usd_per_hour for sized in sizes), default=math.inf)
 
     def cheapest(self, most_usd_per_hour: float = math.inf) -> Found | None:
-        """Failing runs stop early and holding ones do not, so it comes up from below."""
-        leader, budget, growth, places = None, self.least_usd_per_hour, _FIRST_GROWTH, 1
-        while leader is None and self.least_usd_per_hour < most_usd_per_hour:
-            budget = min(budget * growth or math.inf, most_usd_per_hour)
-            leader = self._first(partial(_replicas_among_first, places, budget))
-            growth, places = min(4, growth**1.3), 2 * places
-        while leader and (cheaper := self._first(partial(self._replicas_to_beat, leader.sized))):
-            leader = cheaper
-        return leader
+        """A failed confirmation makes the screen harder, so this ends after a few."""
+        while leader := self._cheapest_screened(most_usd_per_hour):
+            sized = Sized(leader[0].option, leader[1])
+            trials = self.judge.confirm(sized.keys)
+            if self._note(*leader, trials[0]):
+                return Found(sized, trials)
+        return None
 
     def equals(self, leader: Sized) -> list[Sized]:
         """All that cost the same, are as precise, and are not known to fail."""
@@ -65,46 +69,57 @@ class Search:
         sizes = [Sized(r.option, count) for r, count in pairs if r.lowest <= count <= self.most]
         return [sized for sized in sizes if sized.rank == leader.rank]
 
-    def _replicas_to_beat(self, leader: Sized, option: Option) -> int:
+    def _cheapest_screened(self, most_usd_per_hour: float) -> tuple[_Range, int] | None:
+        """Failing runs stop early and holding ones do not, so it comes up from below."""
+        leader, budget, growth, places = None, self.least_usd_per_hour, _FIRST_GROWTH, 1
+        while leader is None and self.least_usd_per_hour <= min(most_usd_per_hour, _DEAREST):
+            budget = min(budget * growth or math.inf, most_usd_per_hour)
+            leader = self._first(partial(_replicas_among_first, places, budget))
+            growth, places = min(4, growth**1.3), 2 * places
+        while leader and (cheaper := self._first(partial(self._replicas_to_beat, *leader), True)):
+            leader = cheaper
+        return leader
+
+    def _replicas_to_beat(self, range_: _Range, replicas: int, option: Option) -> int:
+        leader = Sized(range_.option, replicas)
         is_likely = option.place in (0, leader.option.place)
         if not (self.judge.thorough or is_likely or option.hardware == leader.option.hardware):
             return 0
         count = option.replicas_within(leader.usd_per_hour)
         if count and Sized(option, count).rank >= leader.rank:
             count -= 1
-        return (count - count // _LARGE_FLEET) * (leader.rank > (0, 0))
+        return (count - count // self._grain) * (leader.rank > (0, 0))
 
-    def _first(self, replicas_of: Callable[[Option], int]) -> Found | None:
-        """The first option that holds with at most that many replicas, at its fewest."""
+    def _first(
+        self, replicas_of: Callable[[Option], int], may_give_up: bool = False
+    ) -> tuple[_Range, int] | None:
+        """The first option that passes with at most that many replicas, and its fewest."""
         sizes = [(r, min(self.most, replicas_of(r.option))) for r in self._ranges]
-        untried, batch = [(r, count) for r, count in sizes if count >= r.lowest], 2
-        while untried:
+        untried = [(r, count) for r, count in sizes if count >= r.lowest]
+        batch = 2 if self.judge.thorough else 1  # Others run side by side already.
+        while untried and not (may_give_up and self._is_spent()):
             tried, untried = untried[:batch], untried[batch:]
             trials = self.judge.screen([Sized(r.option, count).keys for r, count in tried])
-            pairs = zip(tried, trials, strict=True)
-            passed = [(pair, trial) for pair, trial in pairs if self._note(*pair, trial)]
-            passed.sort(
-                key=lambda item: (Sized(item[0][0].option, item[0][1]).rank, item[1].strain)
-            )
-            for (range_, count), _ in passed:
-                if found := self._fewest(range_, count):
-                    return found
-            batch = min(2 * batch, _LARGEST_BATCH)
+            passed = {
+                (Sized(r.option, count).rank, trial.strain): (r, count)
+                for (r, count), trial in reversed(list(zip(tried, trials, strict=True)))
+                if self._note(r, count, trial)
+            }
+            if passed:
+                return self._fewest(*passed[min(passed)])
+            batch = min(2 * batch, _LARGEST_BATCH) if self.judge.thorough else 1
         return None
 
-    def _fewest(self, range_: _Range, most: int) -> Found | None:
-        """Each failed confirmation makes the screen harder, so this ends after a few."""
-        while range_.lowest <= most and self._passes(range_, most):
-            count, step = most, max(1, most // 10)
-            while count - range_.lowest > count // _LARGE_FLEET:
-                fewer = max(count - step, (range_.lowest + count) // 2)
-                if self._passes(range_, fewer):
-                    count, step = fewer, 2 * step
-            sized = Sized(range_.option, count)
-            trials = self.judge.confirm(sized.keys)
-            if self._note(range_, count, trials[0]):
-                return Found(sized, trials)
-        return None
+    def _fewest(self, range_: _Range, count: int) -> tuple[_Range, int]:
+        step = max(1, count // 10)
+        while count - range_.lowest > count // self._grain:
+            fewer = max(count - step, (range_.lowest + count) // 2)
+            if self._passes(range_, fewer):
+                count, step = fewer, 2 * step
+        return range_, count
+
+    def _is_spent(self) -> bool:
+        return not self.judge.thorough and self.judge.tokens > _MOST_TOKENS
 
     def _passes(self, range_: _Range, count: int) -> bool:
         return self._note(range_, count, *self.judge.screen([Sized(range_.option, count).keys]))

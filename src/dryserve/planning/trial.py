@@ -24,7 +24,7 @@ _LONGEST_RUN = 400_000  # Requests. No run is lengthened beyond it.
 _FIRST_LOOK_EVENTS = 300
 _EVENTS_BETWEEN_INTERRUPTS = 20_000
 _CHANCE_SIGMAS = 5
-_QUEUE_MATTERS = 1 / 400  # The tail's extra wait, over the sending window.
+_QUEUE_MATTERS = 1 / 100  # The tail's extra wait, over the sending window.
 
 
 class Draw(Struct, frozen=True):
@@ -38,6 +38,7 @@ class Draw(Struct, frozen=True):
 class Trial(Struct, frozen=True, kw_only=True):
     draw: Draw
     limit: str  # What gave way: a key of `slo`, `overload` or `losses`. Empty if it holds.
+    tokens: int = 0  # Of the answers that were simulated, which is what a run costs.
     share_run: float = 1.0  # Below 1 if it was stopped early, and then nothing below is known.
     scenario: dict[str, Any] = {}
     result: Result | None = None
@@ -66,11 +67,18 @@ def run_trial(base: dict[str, Any], stops_early: bool, job: tuple[Keys, Draw]) -
             sent = simulation.traffic.sent
             if stops_early and (limit := lookout.lost_cause(sent, simulation.cluster)):
                 most = sum(map(_most_requests, simulation.sources))
-                return Trial(draw=draw, limit=limit, share_run=len(sent) / (most + 1))
+                tokens = sum(int(request.served_tokens) for request in sent)
+                return Trial(
+                    draw=draw, limit=limit, tokens=tokens, share_run=len(sent) / (most + 1)
+                )
             events = min(events + events // 5, _EVENTS_BETWEEN_INTERRUPTS)
         done = simulation.finish()
         trial = judged(done, scenario, draw)
-        times = _too_short_by(done) if trial.holds and is_steady(scenario) else 1
+        # While a server fills, its backlog grows even if it can keep up.
+        may_hold = trial.holds or (
+            trial.limit == "overload" and max(trial.strain, done.verdict.peak_load) < 1
+        )
+        times = _too_short_by(done) if may_hold and is_steady(scenario) else 1
         if times <= 1 or len(done.requests) * 2 > _LONGEST_RUN:
             return trial
         scenario = longer(
@@ -108,6 +116,7 @@ def judged(done: Run, scenario: Scenario, draw: Draw) -> Trial:
     return Trial(
         draw=draw,
         limit=limit,
+        tokens=result.tokens.output,
         scenario=as_written(scenario),
         result=result,
         targets=verdict.targets,
