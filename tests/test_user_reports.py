@@ -1,12 +1,15 @@
 """Faults that users of other serving simulators reported."""
 
 import json
+import math
 
 import pytest
 
+import dryserve
 from dryserve.catalog.models import find_model
 
 from catalog.made_up import CONFIG
+from planning.cases import holds, rerun
 from support import LLAMA_70B, command, detailed, refusal, scenario, simulate
 
 
@@ -39,6 +42,65 @@ def test_prefill_is_never_cheaper_than_its_flops(version, budget):
         workload, model=LLAMA_70B, tp=4, version=version, max_num_batched_tokens=budget
     )
     assert result.ttft_ms.mean >= 1000 * 2 * 68.45e9 * 8192 / (4 * 989.5e12)
+
+
+QWEN_32B = "Qwen/Qwen3-32B"
+CHAT = {"input_tokens": 1024, "output_tokens": 256}
+TAILS = {"ttft_p99_ms": 300, "tpot_p99_ms": 50}
+
+
+@pytest.mark.parametrize(("limit_ms", "survives"), [(1500, True), (600, False)])
+def test_a_plan_says_whether_it_survives_slower_steps(limit_ms, survives):
+    """https://github.com/inference-sim/inference-sim/pull/480"""
+    workload = {"rate": 0.02, "burstiness": math.inf, "input_tokens": 8192, "output_tokens": 1}
+    search = {"devices": ["H100-SXM"], "tp": [4], "pp": [1], "max_num_batched_tokens": [8192]}
+    asked = {"model": LLAMA_70B, "workload": workload, "slo": {"ttft_p99_ms": limit_ms}}
+    plan = dryserve.plan(asked | {"search": search}, processes=1)
+    ttft_ms = plan.best.result.ttft_ms.p99
+    assert ttft_ms >= 1000 * 2 * 68.45e9 * 8192 / (4 * 989.5e12)
+    # Nothing queues, and a few percent of the time is the front end's.
+    assert 1.18 < rerun(plan.best.scenario, deployment__slowdown=1.2).ttft_ms.p99 / ttft_ms < 1.2
+    assert plan.slower_steps.survives == survives == (1.2 * ttft_ms < limit_ms)
+    assert plan.slower_steps.replicas == (1 if survives else None)
+    assert "at least 1" in refusal(slowdown=0.9)
+
+
+@pytest.mark.parametrize("routing", [None, "round-robin"])
+def test_one_command_gives_the_highest_rate_and_what_binds(routing, tmp_path):
+    """https://github.com/inference-sim/inference-sim/issues/1297"""
+    asked = scenario(
+        CHAT, model=QWEN_32B, tp=2, replicas=2, slo=TAILS, gateway={"routing": routing}
+    )
+    (tmp_path / "s.json").write_text(json.dumps(asked))
+    found = json.loads(command("capacity", tmp_path / "s.json", "--json").stdout)
+    assert not {1, 2, 3} & set(found["seeds"])
+    for seed in (1, 2, 3):
+        under, over = (
+            rerun(found["scenario"], seed=seed, workload__rate=share * found["rate"])
+            for share in (0.95, 1.1)
+        )
+        assert (under.slo.met, over.slo.met) == (True, False)
+        metric = getattr(over, found["limit"].replace("_p99", ""))
+        assert metric.p99 > TAILS[found["limit"]]
+    assert any("round-robin" in note for note in found["notes"]) == (routing is None)
+
+
+def test_a_plan_holds_the_tails_and_shows_the_next_smaller_one_failing():
+    """https://github.com/ai-dynamo/aiconfigurator/pull/1380"""
+    asked = {"model": QWEN_32B, "workload": CHAT | {"rate": 20}, "slo": TAILS}
+    plan = dryserve.plan(asked | {"search": {"devices": ["H100-SXM"]}})
+    best, smaller = plan.best, plan.one_replica_fewer
+    assert not {1, 2, 3} & set(best.seeds)
+    for seed in (1, 2, 3):
+        result = rerun(best.scenario, seed=seed)
+        assert (result.ttft_ms.p99 <= 300, result.tpot_ms.p99 <= 50) == (True, True)
+        assert not holds(best.scenario, seed=seed, deployment__replicas=best.replicas - 1)
+    assert (smaller.replicas, smaller.result.slo.met) == (best.replicas - 1, False)
+    assert "P99 TPOT" in smaller.why_not
+    assert best.gpus > 4  # Which planning on means picks.
+    per_million = 2.69 * best.gpus / (20 * 256 * 3600) * 1e6
+    assert best.usd_per_million_output_tokens == pytest.approx(per_million, rel=0.08)
+    assert (best.price.provider, best.price.date) == ("runpod", "2026-08-23")
 
 
 def test_windowed_layers_are_not_charged_for_the_whole_context():

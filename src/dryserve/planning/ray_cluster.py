@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from dryserve.errors import InputError, quoted
+from dryserve.planning.workers import WorkerLostError
 
 _CONNECT_S = 5.0
 _CLIENT_PORT = 10001
@@ -56,7 +57,9 @@ class RayExecutor(Executor):
                 outcome.set_result(done.result())
             else:
                 cause = getattr(error, "cause", None)  # What the task itself raised.
-                outcome.set_exception(cause or InputError(f"--ray: the cluster failed: {error}"))
+                outcome.set_exception(
+                    cause or WorkerLostError(f"--ray: the cluster failed: {error}")
+                )
 
         reference.future().add_done_callback(settle)
         return outcome

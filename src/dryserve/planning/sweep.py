@@ -10,7 +10,7 @@ from typing import Any
 from dryserve.errors import InputError, quoted
 from dryserve.planning.answers import Row, Sweep
 from dryserve.planning.trial import Keys, run_whole
-from dryserve.planning.workers import Interrupted, start_workers
+from dryserve.planning.workers import Interrupted, WorkerLostError, start_workers
 from dryserve.scenario.load import load, plain, read
 from dryserve.scenario.policies import DEFAULT_WEIGHTS
 from dryserve.scenario.schema import ScenarioSource
@@ -41,6 +41,9 @@ def sweep(
         with start_workers(processes, ray, progress, [base, values]) as workers:
             for index, row in workers.each(partial(_row, base), points, count):
                 rows[index] = Row(values=points[index], **row)
+    except WorkerLostError as error:
+        lost = (index for index in range(count) if index not in rows)
+        rows |= {index: Row(values=points[index], result=None, error=str(error)) for index in lost}
     except KeyboardInterrupt:
         note = f"Interrupted: the sweep has only {len(rows):,} of its {count:,} rows."
         warnings.warn(note, Interrupted, stacklevel=2)

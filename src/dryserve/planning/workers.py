@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from pickle import PicklingError
@@ -27,6 +27,10 @@ class Interrupted(UserWarning):
     """Ctrl-C ended a search, which returns what it has."""
 
 
+class WorkerLostError(InputError):
+    pass
+
+
 class Workers:
     """With no executor, all is done in this process, one thing after another."""
 
@@ -41,10 +45,8 @@ class Workers:
     ) -> Iterator[tuple[int, Value]]:
         """Each item's position and value, as they finish."""
         values: Iterable[tuple[int, Value]] = enumerate(map(work, items))
-        if executor := self._executor:
-            quiet_work = partial(_quietly, work)
-            futures = {executor.submit(quiet_work, item): at for at, item in enumerate(items)}
-            values = ((futures[done], _value(done)) for done in as_completed(futures))
+        if self._executor is not None:
+            values = _as_finished(self._executor, partial(_quietly, work), items)
         for value in values:
             yield value
             with self._lock:
@@ -130,9 +132,13 @@ def _quietly(work: Callable[[Any], Any], item: object) -> Any:
         return work(item)
 
 
-def _value(future: Future[Value]) -> Value:
+def _as_finished(
+    executor: Executor, work: Callable[[Item], Value], items: Iterable[Item]
+) -> Iterator[tuple[int, Value]]:
     try:
-        return future.result()
+        futures = {executor.submit(work, item): index for index, item in enumerate(items)}
+        for future in as_completed(futures):
+            yield futures[future], future.result()
     except InputError as error:
         raise InputError(*error.args) from None  # Without the worker's traceback.
     except PicklingError:
@@ -141,7 +147,7 @@ def _value(future: Future[Value]) -> Value:
             "policy as module:Name, or use one process."
         ) from None
     except BrokenExecutor:
-        raise InputError(
+        raise WorkerLostError(
             "A worker process died. It ran out of memory, or a Python policy ended it or could "
             "not be loaded there. Try it with one process."
         ) from None

@@ -1,0 +1,111 @@
+import json
+import statistics
+
+import pytest
+
+import dryserve
+
+from planning.cases import rerun
+from support import command, scenario
+
+SHARE = "gateway.routing.share"
+TRAFFIC = {"rate": 50, "requests": 300, "input_tokens": 1024, "output_tokens": 8}
+
+
+class Split:
+    """Sends that share of the requests to the first of two replicas."""
+
+    def __init__(self, share=0.9):
+        self.share, self.owed = share, 0.0
+
+    def __call__(self, query, endpoints):
+        self.owed += self.share
+        goes_first = self.owed >= 1
+        self.owed -= goes_first
+        return endpoints[not goes_first]
+
+
+def tune(slo=None, ranges=None, **goal):
+    asked = scenario(TRAFFIC, replicas=2, slo=slo, gateway={"routing": Split})
+    return dryserve.tune(asked, ranges or {SHARE: (0.0, 1.0)}, processes=1, **{"trials": 24} | goal)
+
+
+def test_it_finds_the_even_split_and_reports_the_gain_on_other_seeds():
+    tuning = tune(minimise="ttft_ms.mean")
+    assert tuning.tuned.values[SHARE] == pytest.approx(0.5, abs=0.07)
+    assert not set(tuning.held_out_seeds) & set(tuning.tuning_seeds)
+
+    def mean_ms(**keys):
+        runs = (rerun(tuning.scenario, seed=seed, **keys) for seed in tuning.held_out_seeds)
+        return statistics.fmean(result.ttft_ms.mean for result in runs)
+
+    assert tuning.gain == pytest.approx(1 - mean_ms() / mean_ms(gateway__routing__share=0.9))
+    assert 0 < tuning.gain_interval[0] < tuning.gain < tuning.gain_interval[1]
+    assert json.loads(json.dumps(tuning.to_dict()))["scenario"]["gateway"]["routing"][
+        "name"
+    ].endswith(":Split")
+
+
+def test_the_slo_bounds_what_is_gained():
+    # The first replica should get all it can, but at 37 a second it has no more to give.
+    tuning = tune({"ttft_p90_ms": 250}, maximise="replicas.default-0.requests.completed")
+    assert 0.5 < tuning.tuned.values[SHARE] < 37 / 50
+    assert max(tuning.trials, key=lambda trial: trial.mean).why_not
+    assert tuning.baseline.why_not
+
+
+def test_an_slo_that_no_trial_holds_gives_no_tuning():
+    tuning = tune({"ttft_p50_ms": 1}, minimise="e2e_ms.p99", trials=3)
+    assert (tuning.tuned, tuning.gain, len(tuning.trials)) == (None, None, 3)
+
+
+def test_a_key_that_changes_nothing_gains_nothing():
+    tuning = tune(
+        {"e2e_p50_ms": 1e5},
+        {"gateway.retries": (0, 5), SHARE: (0.5, 0.5001)},
+        minimise="kv.capacity_tokens",
+        trials=2,
+    )
+    assert (tuning.gain, tuning.gain_interval) == (0, (0, 0))
+    assert all(type(trial.values["gateway.retries"]) is int for trial in tuning.trials)
+
+
+def test_tuned_weights_export_as_llm_ds_own_config(tmp_path):
+    prefixes = TRAFFIC | {"prefix": {"tokens": 768, "groups": 12}}
+    (tmp_path / "s.json").write_text(json.dumps(scenario(prefixes, replicas=3)))
+    flags = ["--vary", "gateway.scorers.prefix-cache-scorer=0.0..9.0", "--trials", 4, "--json"]
+    done = command(
+        "sweep",
+        "s.json",
+        *flags,
+        "--minimize",
+        "ttft_ms.p90",
+        "--export-epp",
+        "epp.yaml",
+        cwd=tmp_path,
+    )
+    tuning = json.loads(done.stdout)
+    (weight,) = tuning["tuned"]["values"].values()
+    gateway = {"epp_config": str(tmp_path / "epp.yaml"), "admission": "always"}
+    result = rerun(tuning["scenario"], gateway=gateway)
+    assert result.gateway.scorers["prefix-cache-scorer"] == weight
+    assert result.to_dict() == tuning["result"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({}, "Give one metric"),
+        ({"minimise": "ttft_ms.p99", "maximise": "ttft_ms.p50"}, "Give one metric"),
+        ({"minimise": "ttft.p99"}, "Did you mean ttft_ms.p99"),
+        ({"minimise": "bottleneck"}, "is not a number"),
+        ({"minimise": "slo.goodput_per_s", "trials": 1}, "No trial gave a slo.goodput_per_s"),
+        ({"minimise": "duration_s", "trials": 0}, "trials is 0"),
+        ({"minimise": "duration_s", "ranges": {SHARE: (1, 0)}}, "a low and a higher number"),
+        ({"minimise": "duration_s", "ranges": {"seed": (0, 9)}}, "seed cannot be tuned"),
+        ({"minimise": "duration_s", "ranges": {"deployment.tp": (1.0, 2.5)}}, "a whole number"),
+    ],
+)
+def test_bad_tunings_are_refused(keys, words):
+    with pytest.raises(dryserve.InputError, match=words):
+        tune(**keys)
