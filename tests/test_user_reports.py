@@ -49,7 +49,7 @@ CHAT = {"input_tokens": 1024, "output_tokens": 256}
 TAILS = {"ttft_p99_ms": 300, "tpot_p99_ms": 50}
 
 
-@pytest.mark.parametrize(("limit_ms", "survives"), [(1500, True), (600, False)])
+@pytest.mark.parametrize(("limit_ms", "survives"), [(1500, True), (700, False)])
 def test_a_plan_says_whether_it_survives_slower_steps(limit_ms, survives):
     """https://github.com/inference-sim/inference-sim/pull/480"""
     workload = {"rate": 0.02, "burstiness": math.inf, "input_tokens": 8192, "output_tokens": 1}

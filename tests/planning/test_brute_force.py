@@ -27,7 +27,7 @@ SPACE = {
 }
 VARIED = {"input_tokens": {"mean": 700, "sd": 400}, "output_tokens": {"mean": 40, "sd": 20}}
 CASES = {
-    "tails": ({"rate": 30, **VARIED}, {"ttft_p90_ms": 150, "tpot_p90_ms": 25}),
+    "tails": ({"rate": 50, **VARIED}, {"ttft_p90_ms": 150, "tpot_p90_ms": 25}),
     "means": ({"rate": 45, **VARIED}, {"e2e_mean_ms": 900}),
     "gaps": ({"rate": 15, "input_tokens": 3000, "output_tokens": 32}, {"itl_p95_ms": 45}),
     "clients": ({"concurrency": 48, **VARIED}, {"e2e_p50_ms": 800}),

@@ -93,9 +93,9 @@ def test_by_default_it_searches_priced_data_centre_gpus():
 
 def test_it_quantises_only_when_allowed_and_then_asks_for_a_quality_check():
     asked = {"model": LLAMA_70B, "workload": {"rate": 1, "output_tokens": 16}}
-    search = {"devices": ["H200"], "pp": [1], "tp": [1, 2]}
+    search = {"devices": ["H100-NVL"], "pp": [1], "tp": [1, 2]}
     best = planned(slo={"ttft_p90_ms": 500}, search=search, **asked).best
-    assert best.gpus == 2  # 141 GB of weights leave no room on one.
+    assert best.gpus == 2  # 141 GB of weights, and 94 GB a GPU.
     assert "weight_dtype" not in best.scenario["deployment"]
     assert "quantization" not in best.command
     assert not any("quality" in note for note in best.notes)

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -30,13 +31,16 @@ def cluster():
         # Without this file, Ray asks the clouds' metadata services where it runs.
         Path(home, "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
         port, env = free_port(), os.environ | _LOCAL | {"HOME": home, "PYTHONUNBUFFERED": "1"}
-        words = [Path(sys.executable).with_name("ray"), "start", "--head", "--block"]
+        ray = Path(sys.executable).with_name("ray")
+        subprocess.run([ray, "get-auth-token", "--generate"], env=env, capture_output=True)
+        words = [ray, "start", "--head", "--block"]
         words += [f"--port={port}", "--node-ip-address=127.0.0.1", f"--temp-dir={home}/ray"]
         words += ["--num-cpus=2", "--include-dashboard=false", f"--object-store-memory={2**28}"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         with subprocess.Popen(words, env=env, cwd=home, **pipes) as head:
             try:
-                assert any("Ray runtime started" in line for line in head.stdout)
+                said = list(takewhile(lambda line: "runtime started" not in line, head.stdout))
+                assert head.poll() is None, "".join(said)
                 yield ("--ray", f"127.0.0.1:{port}"), _LOCAL | {"HOME": home}
             finally:
                 head.terminate()
@@ -79,6 +83,14 @@ def test_the_runs_are_on_the_cluster(cluster, tmp_path):
     flags, env = cluster
     done = command("sweep", "s.json", "--vary", "seed=1", *flags, cwd=tmp_path, **env)
     assert "default_worker.py" in done.stdout
+
+
+def test_without_the_clusters_token_there_is_one_message(cluster, tmp_path):
+    flags, env = cluster
+    words = ["sweep", "examples/chat.yaml", "--vary", "seed=1", *flags]
+    done = command(*words, cwd=ROOT, **env | {"HOME": str(tmp_path)})
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False)
+    assert "--ray: cannot join" in done.stderr
 
 
 @pytest.mark.parametrize(

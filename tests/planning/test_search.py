@@ -65,7 +65,7 @@ def test_a_lucky_screen_does_not_win():
 
 def test_what_its_bound_prices_out_is_never_run():
     oracle = Oracle()
-    Search([option(1, needs=4), option(1.5, needs=30, fewest=4)], MOST, oracle).cheapest()
+    Search([option(1, needs=4), option(1.5, needs=30, fewest=6)], MOST, oracle).cheapest()
     assert {keys["price"] for keys in oracle.screened} == {1}
 
 

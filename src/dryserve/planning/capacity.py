@@ -11,10 +11,17 @@ from dryserve.planning.answers import Capacity, Load
 from dryserve.planning.bounds import busy_replicas
 from dryserve.planning.dimensions import ROUTING, sets_routing
 from dryserve.planning.judge import Judge
-from dryserve.planning.loads import length_note, requests_to_judge, slos, with_at_least
+from dryserve.planning.loads import (
+    is_steady,
+    length_note,
+    requests_to_judge,
+    slos,
+    with_at_least,
+    with_just,
+)
 from dryserve.planning.sample import Sample
 from dryserve.planning.scale import Scale
-from dryserve.planning.trial import Trial
+from dryserve.planning.trial import Draw, Trial
 from dryserve.planning.workers import Workers, start_workers
 from dryserve.scenario.load import load, read, written
 from dryserve.scenario.schema import Scenario, ScenarioSource
@@ -23,7 +30,9 @@ from dryserve.workload.traces.held import held_trace
 
 _FIRST_GUESS = 0.6  # Of what the replicas could do with every batch full.
 _WIDEST_SEARCH = 1000  # Times the first guess, either way.
-_CURVE = (0.3, 0.5, 0.7, 0.85, 1.0, 1.1, 1.25)
+_CURVE = (0.3, 0.5, 0.7, 0.85, 1.25)
+_MOST_TIMES_LONGER = 10
+_PRECISE_TOKENS = 13_000_000  # Of answers, in a run that sets the final figure.
 _JUST_ABOVE = 1.05
 _MUCH_MORE = 1.25
 
@@ -41,44 +50,65 @@ def capacity(
         raise InputError(
             "slo is missing. Clients wait for their answers, so nothing else limits them."
         )
-    # Twice a plan's length, since here chance moves the answer itself.
-    lasting = with_at_least(given, 2 * requests_to_judge(given))
-    guess = _first_guess(lasting)
+    requests = requests_to_judge(given)
+    short = with_just(given, requests)
+    guess = _first_guess(short)
     with start_workers(processes, ray, progress, written(given)) as workers:
-        answer = find_capacity(lasting, workers, guess)
-        return replace(answer, notes=length_note(given) + _routing_note(answer, workers))
+        judge, scale = Judge(written(short), workers), Scale(short)
+        found, trials = _limit(judge, scale, guess, scale.rounded(guess / _WIDEST_SEARCH))
+        if trials[0].holds and is_steady(given):
+            # Where latency rises slowly with load, a short run's luck moves the answer by a tenth.
+            times = min(_MOST_TIMES_LONGER, _PRECISE_TOKENS // max(1, trials[0].tokens))
+            long = with_at_least(given, requests * max(1, times))
+            precise = Judge(written(long), workers, is_long=times > 3), Scale(long)
+            found, trials = _limit(*precise, found, scale.rounded(found / _WIDEST_SEARCH))
+            answer = _answer(*precise, found, trials, (judge, scale))
+        else:
+            answer = _answer(judge, scale, found, trials, (judge, scale))
+        return replace(answer, notes=length_note(given) + _routing_note(answer, judge, scale))
 
 
-def find_capacity(
-    scenario: Scenario, workers: Workers, guess: float, is_sure: bool = False
-) -> Capacity:
-    """`guess` is a factor on the load. With `is_sure`, it is known to hold."""
+def headroom(scenario: Scenario, workers: Workers) -> Capacity:
+    """Of a deployment that is known to hold its load."""
     judge, scale = Judge(written(scenario), workers), Scale(scenario)
+    return _answer(judge, scale, *_limit(judge, scale, 1.0, 1.0), (judge, scale))
+
+
+def _limit(judge: Judge, scale: Scale, guess: float, least: float) -> tuple[float, list[Trial]]:
+    """The highest factor on the load that holds, with its trials; or else `least`, which fails."""
 
     def passes(factor: float) -> bool:
         return judge.screen([scale.keys(factor)])[0].holds
 
-    least = guess if is_sure else scale.rounded(guess / _WIDEST_SEARCH)
-    low, high, step = least, scale.moved(guess, 1.2), 1.5
-    while (is_bounded := not passes(high)) is False and high < guess * _WIDEST_SEARCH:
-        low, high, step = high, scale.moved(high, step), step**1.5
-    found = scale.highest(passes, low, high) if is_bounded else high
+    low, high, step = least, scale.moved(guess, _JUST_ABOVE), _JUST_ABOVE
+    while passes(high) and low < guess * _WIDEST_SEARCH:
+        low, high, step = high, scale.moved(high, step), min(4, step**2)
+    found = scale.highest(passes, low, high)
     # A seed on which it fails becomes the screen, and sets the next answer.
-    while not (trials := judge.confirm(scale.keys(found)))[0].holds:
-        if found <= least:
-            return _none_holds(judge.verdict(scale.keys(found))[0])
-        found, is_bounded = scale.highest(passes, least, found), True
+    while not (trials := judge.confirm(scale.keys(found)))[0].holds and found > least:
+        found = scale.highest(passes, least, found)
+    return found, trials
 
-    at, above = trials[0], scale.moved(found, _JUST_ABOVE)
-    factors = sorted({found, *(scale.rounded(found * share) for share in _CURVE)})
-    curve = judge.in_full([scale.keys(factor) for factor in factors], at.draw)
+
+def _answer(
+    judge: Judge, scale: Scale, found: float, trials: list[Trial], quick: tuple[Judge, Scale]
+) -> Capacity:
+    """`quick` has the short runs that will do for the rest of the curve."""
+    at = trials[0]
+    if not at.holds:
+        return _none_holds(judge.verdict(scale.keys(found))[0])
+    above = scale.moved(found, _JUST_ABOVE)
     beyond = judge.verdict(scale.keys(above))[0]
-    while is_bounded and beyond.holds and above < guess * _WIDEST_SEARCH:  # By chance.
+    while beyond.holds and above < 2 * found:
         above = scale.moved(above, above / found)
         beyond = judge.verdict(scale.keys(above))[0]
     why = f"With {above / found - 1:.0%} more, {beyond.why_not}."
     if beyond.holds:
         why = "It holds at any load that was tried: the traffic is too short to build a backlog."
+
+    factors = [scale.rounded(found * share) for share in _CURVE]
+    others = quick[0].in_full([quick[1].keys(factor) for factor in factors], Draw())
+    curve = dict(zip(factors, others, strict=True)) | {found: at, above: beyond}
     return Capacity(
         rate=scale.rate(found, at),
         scale=float(f"{found:.6g}"),
@@ -89,7 +119,7 @@ def find_capacity(
         scenario=at.scenario,
         result=at.result,
         targets=at.targets,
-        curve=[_point(scale, *pair) for pair in zip(factors, curve, strict=True)],
+        curve=[_point(scale, factor, curve[factor]) for factor in sorted(curve)],
         seeds=[trial.scenario["seed"] for trial in trials],
     )
 
@@ -109,21 +139,19 @@ def _loaded(source: ScenarioSource) -> Scenario:
     return load(data)
 
 
-def _routing_note(answer: Capacity, workers: Workers) -> list[str]:
+def _routing_note(answer: Capacity, judge: Judge, scale: Scale) -> list[str]:
     """The default routing can be what binds, which the bottleneck would not show."""
-    if answer.scenario is None or answer.result is None or len(answer.result.replicas) == 1:
+    if answer.result is None or len(answer.result.replicas) == 1 or not answer.limit:
         return []
-    scenario = load(answer.scenario)
-    if sets_routing(scenario.gateway):
+    if sets_routing(scale.scenario.gateway):
         return []
-    names = ("least-loaded", "round-robin")
-    more = Scale(scenario).keys(_MUCH_MORE)
-    trials = Judge(answer.scenario, workers).screen([more | {ROUTING: name} for name in names])
+    names, more = ("least-loaded", "round-robin"), scale.keys(answer.scale * _MUCH_MORE)
+    trials = judge.screen([more | {ROUTING: name} for name in names])
     better = [name for name, trial in zip(names, trials, strict=True) if trial.holds]
     return [
-        f"llm-d's default routing sets this limit: with {' or '.join(better)}, "
-        f"{_MUCH_MORE - 1:.0%} more load holds on the same seed. Try --routing {better[0]}."
-        for _ in better[:1]
+        f"llm-d's default routing sets this limit: with {' or '.join(better)}, a run at "
+        f"{_MUCH_MORE - 1:.0%} more load holds. Try --routing {name}."
+        for name in better[:1]
     ]
 
 

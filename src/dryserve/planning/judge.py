@@ -23,6 +23,7 @@ class Judge:
 
     A `thorough` one adds seeds while the margin is thin. `asked_length` is how many times longer
     than `base` the user's own run is; a deployment must then hold over that too.
+    With `is_long`, `base` is long enough already to show a backlog.
     """
 
     def __init__(
@@ -31,10 +32,12 @@ class Judge:
         workers: Workers,
         thorough: bool = False,
         asked_length: float = 1,
+        is_long: bool = False,
     ) -> None:
         self.base = base
         self.workers = workers
         self.thorough = thorough
+        self._long = replace(_LONG, length=1) if is_long else _LONG
         self._asked = [Draw(_FRESH + 101, length=asked_length)] * (asked_length > 1)
         self.hardest = Draw()  # The latest on which a finalist failed. It screens the others.
         self.tokens = 0  # Simulated so far: a measure of effort that no clock enters.
@@ -54,7 +57,7 @@ class Judge:
                 trials += self._run([(keys, draw) for draw in draws], True)
         trials.sort(key=lambda trial: (trial.holds, -trial.strain, trial.share_run))
         if trials[0].holds:
-            draws = (*self._asked, *[_LONG] * any(trial.may_build_up for trial in trials))
+            draws = (*self._asked, *[self._long] * any(trial.may_build_up for trial in trials))
             trials += self._run([(keys, draw) for draw in draws], True)
             trials.sort(key=lambda trial: trial.holds)
         if not trials[0].holds:
@@ -72,7 +75,7 @@ class Judge:
             trials = self.confirm(keys)
             trials = screened if trials[0].holds and not screened[0].holds else trials
         (whole,) = self.in_full([keys], trials[0].draw)
-        if whole.draw == _LONG and whole.result and whole.why_not:
+        if whole.draw == self._long and whole.result and whole.why_not:
             why_not = (
                 f"it holds only in a short run. Over {whole.result.requests.arrived:,} requests "
                 f"at {_LONG.load - 1:.0%} more load, {whole.why_not}"

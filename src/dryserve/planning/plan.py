@@ -8,7 +8,7 @@ from dryserve.planning import reasons
 from dryserve.planning.answers import Plan, SlowerSteps
 from dryserve.planning.brief import Brief, brief_of
 from dryserve.planning.candidates import candidate
-from dryserve.planning.capacity import find_capacity
+from dryserve.planning.capacity import headroom
 from dryserve.planning.commands.bench import bench_command
 from dryserve.planning.contest import Contest
 from dryserve.planning.dimensions import ROUTING
@@ -74,7 +74,7 @@ def _with_best(brief: Brief, contest: Contest, workers: Workers) -> Plan:
     scenario = load(brief.base, best.sized.keys.items())
     capacity, slower_steps, trials, bench = workers.together(
         [
-            partial(find_capacity, scenario, workers, 1.0, is_sure=True),
+            partial(headroom, scenario, workers),
             partial(_slower_steps, brief, best.sized, workers),
             partial(Judge(brief.base, workers).in_full, [s.keys for s in others], hardest.draw),
             partial(bench_command, load(hardest.scenario)),

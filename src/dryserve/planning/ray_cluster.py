@@ -33,7 +33,7 @@ class RayExecutor(Executor):
             _check_reachable(address)
             try:
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-            except (ConnectionError, RuntimeError, ValueError) as error:
+            except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
                 reason = str(error).strip().partition("\n")[0].rstrip(".")
                 raise InputError(f"--ray: cannot join {quoted(address)}: {reason}.") from None
         sizes = tuple((path.absolute(), path.stat().st_size) for path in files if path.is_file())

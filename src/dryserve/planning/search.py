@@ -88,7 +88,8 @@ class Search:
         count = option.replicas_within(leader.usd_per_hour)
         if count and Sized(option, count).rank >= leader.rank:
             count -= 1
-        return (count - count // self._grain) * (leader.rank > (0, 0))
+        is_cheaper = Sized(option, count).rank < leader.rank  # Not if both are free.
+        return count - count // self._grain if is_cheaper else 0
 
     def _first(
         self, replicas_of: Callable[[Option], int], may_give_up: bool = False

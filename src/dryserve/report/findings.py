@@ -34,7 +34,7 @@ def plan_findings(plan: Plan) -> Findings:
     best = plan.best
     if best is None:
         closest = plan.closest
-        return {"Closest": f"{_priced(closest)}: {_held(closest.targets)}."} if closest else {}
+        return {"Closest": f"{_fails(closest)}."} if closest else {}
     per_token = ""
     if best.usd_per_million_output_tokens is not None:
         per_token = f", {dollars(best.usd_per_million_output_tokens)} per million output tokens"
