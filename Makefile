@@ -9,10 +9,10 @@ FINGERPRINT := { find src/dryserve -type f ! -name '*.pyc' -exec cksum {} + | so
 	cksum pyproject.toml setup.py constraints.txt; \
 	echo "$$CC"; command -v cc gcc clang; $(BIN)/python --version; }
 
-.PHONY: demo test lint bench bench-cluster fit build clean
+.PHONY: demo test lint bench bench-cluster bench-plan fit build clean
 
 demo: build
-	$(BIN)/dryserve simulate examples/chat.yaml
+	$(BIN)/dryserve plan examples/plans/support.yaml --html plan.html
 
 test: build
 	$(BIN)/python -m pytest $(ARGS)
@@ -22,6 +22,9 @@ bench: build
 
 bench-cluster: build
 	$(BIN)/python benchmarks/cluster.py $(ARGS)
+
+bench-plan: build
+	$(BIN)/python benchmarks/plan.py $(ARGS)
 
 fit: build
 	$(BIN)/python -m dryserve.calibration.fit $(ARGS)
@@ -47,4 +50,4 @@ build:
 		if grep -q compiled $(VENV)/version; then cp $(VENV)/sources.now $(VENV)/sources.built; fi; }
 
 clean:
-	rm -rf $(VENV) build dist src/*.egg-info
+	rm -rf $(VENV) build dist plan.html src/*.egg-info

@@ -7,29 +7,33 @@ import sys
 
 import pytest
 
+from dryserve.planning import answers
 from dryserve.results.schema import GatewayResult, PoolResult, ReplicaResult, Result, Series
 from dryserve.scenario import policies, schema
 
 from support import ROOT, command
 
 PAGES = {path.stem: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
-COMMANDS = sorted(re.findall(r"^dryserve ((?:simulate|list) .*)", "\n".join(PAGES.values()), re.M))
+COMMANDS = sorted(
+    re.findall(
+        r"^dryserve ((?:simulate|capacity|plan|sweep|list) .*)", "\n".join(PAGES.values()), re.M
+    )
+)
 
 
 @pytest.mark.parametrize("line", COMMANDS)
-def test_commands_run(line):
-    done = command(*shlex.split(line), cwd=ROOT)
+def test_commands_run(line, tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    done = command(*shlex.split(line), cwd=tmp_path)
     assert done.returncode == 0, done.stderr
 
 
-def test_the_readme_shows_what_the_demo_prints():
-    shown = re.search(r"```text\n(.*?)```", PAGES["README"], re.S)[1]
-    assert command("simulate", "examples/chat.yaml", cwd=ROOT).stdout.startswith(shown)
-
-
+PLANNING = (answers.Capacity, answers.Load, answers.Plan, answers.Candidate, answers.SlowerSteps)
 STRUCTS = {
     "results": (Result, GatewayResult, PoolResult, ReplicaResult, Series),
     "scenario": (schema.Scenario, schema.Workload, schema.Deployment, schema.Engine),
+    "planning": (schema.Search, schema.Prices, *PLANNING),
+    "sweeps": (answers.Sweep, answers.Row, answers.Tuning, answers.Score),
     "traffic": (schema.Session, schema.Cycle, schema.Spike),
     "cluster": (schema.Autoscaling, schema.ColdStart, schema.Loss),
     "gateway": (schema.Gateway, schema.FlowControl, schema.Band),

@@ -87,7 +87,7 @@ class Plan(Answer, frozen=True, kw_only=True):
     headroom: float | None = None  # The share of further load that `best` holds.
     capacity: Capacity | None = None  # Of `best`.
     slower_steps: SlowerSteps | None = None
-    next_cheaper: Candidate | None = None  # The dearest of all that cost less than `best`.
+    next_cheaper: Candidate | None = None  # Of those that cost less, the nearest to holding.
     one_replica_fewer: Candidate | None = None
     default_routing: Candidate | None = None  # `best` behind llm-d, if it has another routing.
     others: list[Candidate] = []  # Further sizes that were run once, for the chart.

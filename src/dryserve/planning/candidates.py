@@ -45,7 +45,12 @@ def candidate(found: Found, bench: Command) -> Candidate:
         seeds=[trial.scenario["seed"] for trial in found.trials if trial.holds],
         command=serve.text,
         bench_command=bench.text,
-        notes=[*_precision(sized), *_whole_machines(price, gpus), *serve.notes, *bench.notes],
+        notes=[
+            *_precision(sized),
+            *_whole_machines(price, gpus),
+            *_about("Server", serve),
+            *_about("Benchmark", bench),
+        ],
     )
 
 
@@ -82,3 +87,7 @@ def _whole_machines(price: Price, gpus: int) -> list[str]:
         f"That price is for machines of {price.gpus} GPUs. If nothing else uses the rest, whole "
         f"ones cost {dollars(whole)} an hour."
     ]
+
+
+def _about(which: str, command: Command) -> list[str]:
+    return [f"{which} command: {note.removeprefix('workload: ')}" for note in command.notes]

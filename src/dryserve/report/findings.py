@@ -51,6 +51,7 @@ def plan_findings(plan: Plan) -> Findings:
         "Routing": _routing(plan),
         "Next cheaper": _fails(plan.next_cheaper),
         "One fewer": _fails(plan.one_replica_fewer) * (plan.one_replica_fewer != plan.next_cheaper),
+        "Validated": _cheapest_validated(plan),
         "Confirmed": _confirmed(best.seeds, best.result),
     }
     return {label: f"{text}." for label, text in findings.items() if text}
@@ -150,6 +151,13 @@ def _slower_steps(plan: Plan) -> str:
         cost = dollars(slower.usd_per_hour)
         remedy = f"{slower.replicas:,} replicas would survive them, at {cost} an hour"
     return f"It does not survive {steps}: {slower.why_not}. {remedy}"
+
+
+def _cheapest_validated(plan: Plan) -> str:
+    found = next((one for one in plan.candidates if one.result.trust.level == "validated"), None)
+    if found is None or found is plan.best:
+        return ""
+    return f"This plan is extrapolated. Measured runs back {_priced(found)}"
 
 
 def _routing(plan: Plan) -> str:

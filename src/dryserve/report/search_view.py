@@ -93,5 +93,6 @@ def _device_table(plan: Plan) -> Table:
     table = new_table("The best of each device", ["$ an\nhour", "$ per M\ntokens", *targets])
     for one in plan.candidates:
         costs = (dollars(cost) for cost in (one.usd_per_hour, one.usd_per_million_output_tokens))
-        table.add_row(Text(one.label), *(c.lstrip("$") for c in costs), *target_cells(one.targets))
+        label = Text(one.label.replace(" replicas of ", " of ").replace(" replica of ", " of "))
+        table.add_row(label, *(c.lstrip("$") for c in costs), *target_cells(one.targets))
     return table
