@@ -145,6 +145,18 @@ def test_given_engine_and_gateway_keys_are_kept_and_any_other_can_be_searched():
     assert "--prefix-repetition-prefix-len 960" in best.bench_command
 
 
+def test_a_candidate_that_survives_slower_steps_for_less_is_named():
+    # Near its limit, one H100 needs a second. The B200 has room, and is priced in between.
+    prices = {"usd_per_gpu_hour": {"H100-SXM": 1, "B200": 1.5}}
+    search = ONE_GPU | {"devices": ["H100-SXM", "B200"]}
+    plan = planned(TRAFFIC | {"rate": 31}, None, search, prices=prices)
+    slower = plan.slower_steps
+    assert (slower.survives, slower.replicas, slower.usd_per_hour) == (False, 2, 2)
+    assert slower.instead == plan.candidates[1].label == "1 replica of 1 x B200"
+    assert holds(plan.candidates[1].scenario, deployment__slowdown=1.2)
+    assert "at $1.50 an hour, would too" in plan_findings(plan)["Slower steps"]
+
+
 def test_a_lost_replica_is_planned_for(plan):
     spare = {"losses": [{"at_s": 1, "replaced": False}]}
     without = next(one for one in plan.candidates if one.device == "H100-SXM")

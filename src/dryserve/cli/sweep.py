@@ -4,7 +4,7 @@ import sys
 import warnings
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dryserve
 from dryserve.cli import answering
@@ -13,6 +13,9 @@ from dryserve.cli.scenario_flags import add_scenario_flags, input_files, keys_fr
 from dryserve.cli.values import by_key, range_of, values_of
 from dryserve.errors import InputError
 from dryserve.scenario.load import load
+
+if TYPE_CHECKING:
+    from dryserve.planning.answers import Sweep, Tuning
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -59,28 +62,13 @@ def execute(args: Namespace) -> int:
 
 
 def _enumerate(args: Namespace, keys: dict[str, Any], vary: dict[str, Any]) -> int:
-    from dryserve.report.sweep_csv import write_sweep_csv
-    from dryserve.report.sweep_view import show_sweep
-
     with answering.searching(args) as where:
         sweep = dryserve.sweep(keys, vary, **where)
-    # Files first: Ctrl-C also ends a program that the output is piped to.
-    if args.csv:
-        write_whole(args.csv, lambda file: write_sweep_csv(sweep, file))
-    if args.html:
-        from dryserve.report.html.pages import sweep_page
-
-        write_text(args.html, sweep_page(sweep))
-    if args.json:
-        answering.print_json(sweep.to_dict())
-    else:
-        show_sweep(sweep, answering.console())
+    _deliver(args, sweep)
     return answering.INTERRUPTED * sweep.interrupted
 
 
 def _tune(args: Namespace, keys: dict[str, Any], ranges: dict[str, Any]) -> int:
-    from dryserve.report.sweep_csv import write_tuning_csv
-    from dryserve.report.sweep_view import show_tuning
     from dryserve.scenario.epp.writer import epp_config_text
 
     if args.export_epp:  # So that a gateway with no such file is refused before the search.
@@ -91,16 +79,6 @@ def _tune(args: Namespace, keys: dict[str, Any], ranges: dict[str, Any]) -> int:
         tuning = dryserve.tune(keys, ranges, **goal, **where)
     holds = tuning.tuned is not None and tuning.tuned.why_not is None
 
-    if args.csv:
-        write_whole(args.csv, lambda file: write_tuning_csv(tuning, file))
-    if args.html:
-        from dryserve.report.html.pages import tuning_page
-
-        write_text(args.html, tuning_page(tuning))
-    if args.json:
-        answering.print_json(tuning.to_dict())
-    else:
-        show_tuning(tuning, answering.console())
     if args.export_epp:
         notes = ["It was not written, since no tuned setting holds."]
         if holds and tuning.scenario:
@@ -108,6 +86,26 @@ def _tune(args: Namespace, keys: dict[str, Any], ranges: dict[str, Any]) -> int:
             write_text(args.export_epp, text)
         for note in notes:
             print(f"{args.export_epp}: {note}", file=sys.stderr)
+    _deliver(args, tuning)
     if tuning.interrupted:
         return answering.INTERRUPTED
     return 0 if holds else answering.NOTHING_HOLDS
+
+
+def _deliver(args: Namespace, answer: "Sweep | Tuning") -> None:
+    """Files come first, since Ctrl-C also ends a program that the output is piped to."""
+    from dryserve.report import sweep_csv, sweep_view
+
+    if args.csv:
+        write_whole(args.csv, lambda file: sweep_csv.write_csv(answer, file))
+    if args.html:
+        from dryserve.planning.answers import Sweep
+        from dryserve.report.html.pages import sweep_page, tuning_page
+
+        write_text(
+            args.html, sweep_page(answer) if isinstance(answer, Sweep) else tuning_page(answer)
+        )
+    if args.json:
+        answering.print_json(answer.to_dict())
+    else:
+        sweep_view.show(answer, answering.console())

@@ -79,6 +79,7 @@ class SlowerSteps(Answer, frozen=True, kw_only=True):
     why_not: str | None
     replicas: int | None  # The fewest that would survive, if any would.
     usd_per_hour: float | None
+    instead: str | None = None  # The label of a candidate that survives for less than that.
 
 
 class Plan(Answer, frozen=True, kw_only=True):

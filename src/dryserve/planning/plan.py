@@ -5,7 +5,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from dryserve.planning import reasons
-from dryserve.planning.answers import Plan, SlowerSteps
+from dryserve.planning.answers import Plan
 from dryserve.planning.brief import Brief, brief_of
 from dryserve.planning.candidates import candidate
 from dryserve.planning.capacity import headroom
@@ -14,15 +14,13 @@ from dryserve.planning.contest import Contest
 from dryserve.planning.dimensions import ROUTING
 from dryserve.planning.judge import Judge
 from dryserve.planning.option import Found, Sized
-from dryserve.planning.search import Search
+from dryserve.planning.slower_steps import slower_steps
 from dryserve.planning.space import space_of
 from dryserve.planning.workers import Workers, start_workers
 from dryserve.scenario.load import load
 from dryserve.scenario.schema import ScenarioSource
 from dryserve.workload.streams import Progress
 
-_SLOWDOWN = 1.2
-_MOST_FOR_SLOWER_STEPS = 4  # Times the cost.
 _LARGER = (1.25, 1.6)
 
 
@@ -72,10 +70,10 @@ def _with_best(brief: Brief, contest: Contest, workers: Workers) -> Plan:
     has_own_routing = best.sized.keys.get(ROUTING, "llm-d") != "llm-d" and not brief.search.routing
     others += [Sized(replace(option, routing={ROUTING: "llm-d"}), count)] * has_own_routing
     scenario = load(brief.base, best.sized.keys.items())
-    capacity, slower_steps, trials, bench = workers.together(
+    capacity, slower, trials, bench = workers.together(
         [
             partial(headroom, scenario, workers),
-            partial(_slower_steps, brief, best.sized, workers),
+            partial(slower_steps, brief, [one.sized for one in contest.leaders], workers),
             partial(Judge(brief.base, workers).in_full, [s.keys for s in others], hardest.draw),
             partial(bench_command, load(hardest.scenario)),
         ]
@@ -90,28 +88,9 @@ def _with_best(brief: Brief, contest: Contest, workers: Workers) -> Plan:
         candidates=ranked,
         headroom=round(capacity.scale - 1, 6),
         capacity=capacity,
-        slower_steps=slower_steps,
+        slower_steps=slower,
         next_cheaper=misses[0] if misses else None,
         one_replica_fewer=one_fewer,
         default_routing=sized_up.pop() if has_own_routing else None,
         others=[miss for miss in misses[1:] if miss is not one_fewer] + sized_up,
-    )
-
-
-def _slower_steps(brief: Brief, best: Sized, workers: Workers) -> SlowerSteps:
-    slowed = {"deployment.slowdown": brief.base["deployment"].get("slowdown", 1) * _SLOWDOWN}
-    option = replace(best.option, settings=best.option.settings | slowed, fewest=best.replicas + 1)
-    judge = Judge(brief.base, workers)
-    why_not = judge.verdict(Sized(option, best.replicas).keys)[0].why_not
-    enough: Sized | None = best
-    if why_not:
-        most = min(brief.search.max_replicas, _MOST_FOR_SLOWER_STEPS * best.replicas)
-        more = Search([option], most, judge).cheapest()
-        enough = more.sized if more else None
-    return SlowerSteps(
-        slowdown=_SLOWDOWN,
-        survives=why_not is None,
-        why_not=why_not,
-        replicas=enough.replicas if enough else None,
-        usd_per_hour=enough.usd_per_hour if enough else None,
     )

@@ -150,6 +150,9 @@ def _slower_steps(plan: Plan) -> str:
     if slower.replicas:
         cost = dollars(slower.usd_per_hour)
         remedy = f"{slower.replicas:,} replicas would survive them, at {cost} an hour"
+    for other in plan.candidates:
+        if other.label == slower.instead:
+            remedy += f". {_priced(other)}, would {'too' if slower.replicas else 'survive them'}"
     return f"It does not survive {steps}: {slower.why_not}. {remedy}"
 
 

@@ -20,7 +20,15 @@ _ONLY_IN_JSON = (
 )
 
 
-def write_sweep_csv(sweep: Sweep, file: TextIO) -> None:
+def write_csv(answer: Sweep | Tuning, file: TextIO) -> None:
+    if isinstance(answer, Sweep):
+        _write([*answer.keys, "error"], _points(answer), file)
+    else:
+        rows = [t.values | {answer.metric: t.mean, "why_not": t.why_not} for t in answer.trials]
+        _write([*answer.ranges, answer.metric, "why_not"], rows, file)
+
+
+def _points(sweep: Sweep) -> list[dict[str, Any]]:
     rows = []
     for row in sweep.rows:
         figures = figures_of(row.result) if row.result else {}
@@ -30,12 +38,7 @@ def write_sweep_csv(sweep: Sweep, file: TextIO) -> None:
         values = {key: "null" if value is None else value for key, value in row.values.items()}
         # A varied key that results also have, such as gateway.routing, keeps the value given.
         rows.append(values | {"error": row.error} | cells | {"warnings": warnings} | values)
-    _write([*sweep.keys, "error"], rows, file)
-
-
-def write_tuning_csv(tuning: Tuning, file: TextIO) -> None:
-    rows = [t.values | {tuning.metric: t.mean, "why_not": t.why_not} for t in tuning.trials]
-    _write([*tuning.ranges, tuning.metric, "why_not"], rows, file)
+    return rows
 
 
 def _write(first: list[str], rows: list[dict[str, Any]], file: TextIO) -> None:

@@ -13,7 +13,14 @@ from dryserve.results.figures import counted, dollars, figure
 _BEST_TRIALS = 5
 
 
-def show_sweep(sweep: Sweep, console: Console) -> None:
+def show(answer: Sweep | Tuning, console: Console) -> None:
+    if isinstance(answer, Sweep):
+        _show_sweep(answer, console)
+    else:
+        _show_tuning(answer, console)
+
+
+def _show_sweep(sweep: Sweep, console: Console) -> None:
     show_verdict(words.sweep_headline(sweep), {}, console)
     if not sweep.rows:
         return
@@ -42,7 +49,7 @@ def show_sweep(sweep: Sweep, console: Console) -> None:
     show_notes("Note: ", notes, console)
 
 
-def show_tuning(tuning: Tuning, console: Console) -> None:
+def _show_tuning(tuning: Tuning, console: Console) -> None:
     show_verdict(words.tuning_headline(tuning), words.tuning_findings(tuning), console)
     sign = -1 if tuning.maximise else 1
     trials = sorted(tuning.trials, key=lambda t: (bool(t.why_not), sign * (t.mean or 0)))

@@ -1,0 +1,46 @@
+"""Whether a plan survives an error in our step times, and what would if it does not."""
+
+import math
+
+from msgspec.structs import replace
+
+from dryserve.planning.answers import SlowerSteps
+from dryserve.planning.brief import Brief
+from dryserve.planning.candidates import label
+from dryserve.planning.judge import Judge
+from dryserve.planning.option import Sized
+from dryserve.planning.search import Search
+from dryserve.planning.workers import Workers
+
+_SLOWDOWN = 1.2
+_MOST_TIMES_REPLICAS = 4
+
+
+def slower_steps(brief: Brief, leaders: list[Sized], workers: Workers) -> SlowerSteps:
+    """`leaders` are the best of each device, cheapest first."""
+    slowdown = {"deployment.slowdown": brief.base["deployment"].get("slowdown", 1) * _SLOWDOWN}
+    best, *others = (
+        Sized(replace(option, settings=option.settings | slowdown, fewest=count + 1), count)
+        for option, count in leaders
+    )
+    judge = Judge(brief.base, workers)
+    why_not = judge.verdict(best.keys)[0].why_not
+    enough: Sized | None = best
+    instead = None
+    if why_not:
+        most = min(brief.search.max_replicas, _MOST_TIMES_REPLICAS * best.replicas)
+        more = Search([best.option], most, judge).cheapest()
+        enough = more.sized if more else None
+        cheaper = (
+            s for s in others if s.usd_per_hour < (enough.usd_per_hour if enough else math.inf)
+        )
+        surviving = (s for s in cheaper if judge.screen([s.keys])[0].holds)
+        instead = next((s for s in surviving if judge.confirm(s.keys)[0].holds), None)
+    return SlowerSteps(
+        slowdown=_SLOWDOWN,
+        survives=why_not is None,
+        why_not=why_not,
+        replicas=enough.replicas if enough else None,
+        usd_per_hour=enough.usd_per_hour if enough else None,
+        instead=label(instead) if instead else None,
+    )
