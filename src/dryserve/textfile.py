@@ -72,6 +72,9 @@ def read_text(path: Path) -> str:
         return file.read()
 
 
+GUARDED_COLUMN = "formulas_guarded"
+
+
 def as_text_cell(text: str) -> str:
     """A spreadsheet runs a CSV cell that looks like a formula, unless an apostrophe leads."""
     return f"'{text}" if _is_like_formula(text) else text

@@ -3,10 +3,10 @@
 import json
 import sys
 from argparse import ArgumentParser, Namespace, _ArgumentGroup
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from dryserve.cli.build import COMPILED, SLOW_NOTICE
 from dryserve.cli.progress import ProgressLine
@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 NOTHING_HOLDS = 1
 INTERRUPTED = 130
+
+
+class _Answer(Protocol):
+    def to_dict(self) -> dict[str, Any]: ...
 
 
 def add_output_flags(parser: ArgumentParser) -> _ArgumentGroup:
@@ -46,15 +50,25 @@ def searching(args: Namespace) -> Iterator[dict[str, Any]]:
     """Gives the keyword arguments that every search takes."""
     if not COMPILED:
         print(SLOW_NOTICE, file=sys.stderr)
-    with working() as progress:
-        yield {"processes": args.processes, "ray": args.ray, "progress": progress}
+    try:
+        with working() as progress:
+            yield {"processes": args.processes, "ray": args.ray, "progress": progress}
+    except KeyboardInterrupt:
+        print("Interrupted before there was an answer.", file=sys.stderr)
+        raise
 
 
-def print_json(answer: dict[str, Any]) -> None:
-    print(json.dumps(answer, indent=2))
+@contextmanager
+def then_printing(
+    args: Namespace, answer: _Answer, show: Callable[["Console"], None]
+) -> Iterator[None]:
+    """Around the writing of files: a closed pipe loses no file, and a full disk no answer."""
+    try:
+        yield
+    finally:
+        if args.json:
+            print(json.dumps(answer.to_dict(), indent=2))
+        else:
+            from rich.console import Console  # Kept out of start-up.
 
-
-def console() -> "Console":
-    from rich.console import Console  # Kept out of start-up.
-
-    return Console(highlight=False)
+            show(Console(highlight=False))

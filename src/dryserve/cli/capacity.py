@@ -1,10 +1,11 @@
 """`dryserve capacity`."""
 
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
 import dryserve
 from dryserve.cli import answering
-from dryserve.cli.output import check_outputs, write_text
+from dryserve.cli.output import check_not_streams, check_outputs, write_text
 from dryserve.cli.scenario_flags import add_scenario_flags, input_files, keys_from
 from dryserve.scenario.load import load
 from dryserve.simulation import run
@@ -18,20 +19,18 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def execute(args: Namespace) -> int:
     keys = keys_from(args)
+    check_not_streams([args.html])
     check_outputs([args.html] if args.html else [], input_files(args, keys))
     with answering.searching(args) as where:
         capacity = dryserve.capacity(keys, **where)
         is_shown = capacity.scenario and (args.html or not args.json)
         done = run(load(capacity.scenario or {})) if is_shown else None
 
-    if args.html:
-        from dryserve.report.html.pages import capacity_page
+    from dryserve.report.search_view import show_capacity  # Kept out of start-up.
 
-        write_text(args.html, capacity_page(capacity, done))
-    if args.json:
-        answering.print_json(capacity.to_dict())
-    else:
-        from dryserve.report.search_view import show_capacity
+    with answering.then_printing(args, capacity, partial(show_capacity, capacity, done)):
+        if args.html:
+            from dryserve.report.html.pages import capacity_page
 
-        show_capacity(capacity, done, answering.console())
+            write_text(args.html, capacity_page(capacity, done))
     return 0 if capacity.result else answering.NOTHING_HOLDS

@@ -63,6 +63,8 @@ def _dispatch() -> int:
         command = commands.choices.get(args.command, parser)
         flags = [word for word in command.format_usage().replace("[", " ").split() if "--" in word]
         hint = did_you_mean(unknown[0].partition("=")[0], (flag.rstrip("]") for flag in flags))
+        if not unknown[0].startswith("-"):
+            hint = " Each KEY=VALUE needs a --vary or --set of its own." * ("=" in unknown[0])
         raise InputError(f"{command.prog} does not take {unknown[0]}.{hint or ' See --help.'}")
     if args.version:
         print(version_line())

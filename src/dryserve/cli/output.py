@@ -4,6 +4,7 @@ import gzip
 import io
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -21,8 +22,20 @@ def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
                 raise InputError(f"Cannot write {path}: it is not a regular file.")
             if not path.parent.is_dir():
                 raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+            if not os.access(path.resolve().parent, os.W_OK):
+                raise InputError(f"Cannot write {path}: its folder is read-only.")
         except OSError as error:
             raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def check_not_streams(outputs: list[Path | None]) -> None:
+    """A file is replaced whole, which would wipe out what has been redirected to it."""
+    for path in filter(None, outputs):
+        with suppress(OSError):
+            if str(path) == "-" or any(os.path.samestat(path.stat(), os.fstat(n)) for n in (1, 2)):
+                raise InputError(
+                    f"Cannot write {path}: give a file other than the command's output."
+                )
 
 
 def write_text(path: Path, text: str) -> None:

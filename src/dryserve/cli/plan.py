@@ -1,10 +1,11 @@
 """`dryserve plan`."""
 
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
 import dryserve
 from dryserve.cli import answering
-from dryserve.cli.output import check_outputs, write_text
+from dryserve.cli.output import check_not_streams, check_outputs, write_text
 from dryserve.cli.scenario_flags import add_scenario_flags, input_files, keys_from
 from dryserve.cli.values import by_key, values_of
 from dryserve.scenario.load import load
@@ -40,22 +41,20 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def execute(args: Namespace) -> int:
     keys = keys_from(args, _search_keys(args))
+    check_not_streams([args.html])
     check_outputs([args.html] if args.html else [], input_files(args, keys))
     with answering.searching(args) as where:
         plan = dryserve.plan(keys, **where)
         shown = plan.best or plan.closest
         done = run(load(shown.scenario)) if shown and args.html else None
 
-    if args.html:
-        from dryserve.report.html.pages import plan_page
+    from dryserve.report.search_view import show_plan  # Kept out of start-up.
 
-        write_text(args.html, plan_page(plan, done))
-    if args.json:
-        answering.print_json(plan.to_dict())
-    else:
-        from dryserve.report.search_view import show_plan
+    with answering.then_printing(args, plan, partial(show_plan, plan)):
+        if args.html:
+            from dryserve.report.html.pages import plan_page
 
-        show_plan(plan, answering.console())
+            write_text(args.html, plan_page(plan, done))
     return 0 if plan.best else answering.NOTHING_HOLDS
 
 

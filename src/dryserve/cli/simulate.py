@@ -3,12 +3,16 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from dryserve.cli.answering import add_output_flags, console, print_json, working
+from dryserve.cli.answering import add_output_flags, then_printing, working
 from dryserve.cli.build import COMPILED, SLOW_NOTICE
-from dryserve.cli.output import check_outputs, write_text, write_whole
+from dryserve.cli.output import check_not_streams, check_outputs, write_text, write_whole
 from dryserve.cli.scenario_flags import add_scenario_flags, input_files, scenario_from
 from dryserve.simulation import run
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -28,6 +32,7 @@ def add_flags(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> None:
     scenario = scenario_from(args)
     requests_csv, timeline = args.requests_csv, args.timeline
+    check_not_streams([args.html])
     check_outputs(
         list(filter(None, (requests_csv, timeline, args.html))), input_files(args, scenario)
     )
@@ -36,24 +41,24 @@ def execute(args: Namespace) -> None:
         done = run(scenario, keep_segments=keep_segments, keep_steps=keep_steps, progress=progress)
 
     # Each report is imported only when it is asked for: start-up is most of a small run.
-    if args.html:
-        from dryserve.report.html.pages import simulate_page
+    def show(console: "Console") -> None:
+        from dryserve.report import terminal
 
-        write_text(args.html, simulate_page(done))
-    if requests_csv:
-        from dryserve.report.requests_csv import write_requests_csv
+        terminal.show(done, console)
 
-        replicas = list(done.result.replicas)
-        write_whole(requests_csv, lambda out: write_requests_csv(done.requests, out, replicas))
-    if timeline:
-        from dryserve.report.timeline import write_timeline
+    with then_printing(args, done.result, show):
+        if args.html:
+            from dryserve.report.html.pages import simulate_page
 
-        write_whole(timeline, lambda out: write_timeline(done, out))
-    if args.json:
-        print_json(done.result.to_dict())
-    else:
-        from dryserve.report.terminal import show
+            write_text(args.html, simulate_page(done))
+        if requests_csv:
+            from dryserve.report.requests_csv import write_requests_csv
 
-        show(done, console())
+            replicas = list(done.result.replicas)
+            write_whole(requests_csv, lambda out: write_requests_csv(done.requests, out, replicas))
+        if timeline:
+            from dryserve.report.timeline import write_timeline
+
+            write_whole(timeline, lambda out: write_timeline(done, out))
     if not COMPILED:
         print(SLOW_NOTICE, file=sys.stderr)

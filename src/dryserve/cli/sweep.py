@@ -3,16 +3,18 @@
 import sys
 import warnings
 from argparse import ArgumentParser, Namespace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import dryserve
 from dryserve.cli import answering
-from dryserve.cli.output import check_outputs, write_text, write_whole
+from dryserve.cli.output import check_not_streams, check_outputs, write_text, write_whole
 from dryserve.cli.scenario_flags import add_scenario_flags, input_files, keys_from
 from dryserve.cli.values import by_key, range_of, values_of
 from dryserve.errors import InputError
 from dryserve.scenario.load import load
+from dryserve.scenario.schema import Scenario
 
 if TYPE_CHECKING:
     from dryserve.planning.answers import Sweep, Tuning
@@ -52,6 +54,7 @@ def execute(args: Namespace) -> int:
             raise InputError(f"{flag} is for tuning. Add --minimise or --maximise, and a metric.")
     vary = {key: (range_of if tunes else values_of)(key, text) for key, text in texts.items()}
     outputs = list(filter(None, (args.csv, args.html, args.export_epp)))
+    check_not_streams(outputs)
     check_outputs(outputs, input_files(args, [keys, vary]))
 
     from dryserve.planning.workers import Interrupted  # Kept out of start-up.
@@ -64,48 +67,54 @@ def execute(args: Namespace) -> int:
 def _enumerate(args: Namespace, keys: dict[str, Any], vary: dict[str, Any]) -> int:
     with answering.searching(args) as where:
         sweep = dryserve.sweep(keys, vary, **where)
+        if not sweep.rows:
+            raise KeyboardInterrupt  # With nothing to write over the files of an earlier sweep.
     _deliver(args, sweep)
+    if not sweep.interrupted and not any(row.result for row in sweep.rows):
+        raise InputError("Every point was refused.")
     return answering.INTERRUPTED * sweep.interrupted
 
 
 def _tune(args: Namespace, keys: dict[str, Any], ranges: dict[str, Any]) -> int:
-    from dryserve.scenario.epp.writer import epp_config_text
-
     if args.export_epp:  # So that a gateway with no such file is refused before the search.
-        epp_config_text(load(keys, [(key, low) for key, (low, _) in ranges.items()]).gateway)
+        _epp_config(load(keys, [(key, low) for key, (low, _) in ranges.items()]))
     goal = {"minimise": args.minimise, "maximise": args.maximise}
     goal |= {} if args.trials is None else {"trials": args.trials}
     with answering.searching(args) as where:
         tuning = dryserve.tune(keys, ranges, **goal, **where)
+        if not tuning.trials:
+            raise KeyboardInterrupt
     holds = tuning.tuned is not None and tuning.tuned.why_not is None
-
-    if args.export_epp:
-        notes = ["It was not written, since no tuned setting holds."]
-        if holds and tuning.scenario:
-            text, notes = epp_config_text(load(tuning.scenario).gateway)
-            write_text(args.export_epp, text)
-        for note in notes:
-            print(f"{args.export_epp}: {note}", file=sys.stderr)
-    _deliver(args, tuning)
+    _deliver(args, tuning, tuning.scenario if holds else None)
     if tuning.interrupted:
         return answering.INTERRUPTED
     return 0 if holds else answering.NOTHING_HOLDS
 
 
-def _deliver(args: Namespace, answer: "Sweep | Tuning") -> None:
-    """Files come first, since Ctrl-C also ends a program that the output is piped to."""
+def _deliver(
+    args: Namespace, answer: "Sweep | Tuning", tuned: dict[str, Any] | None = None
+) -> None:
+    from dryserve.planning.answers import Sweep
     from dryserve.report import sweep_csv, sweep_view
 
-    if args.csv:
-        write_whole(args.csv, lambda file: sweep_csv.write_csv(answer, file))
-    if args.html:
-        from dryserve.planning.answers import Sweep
-        from dryserve.report.html.pages import sweep_page, tuning_page
+    with answering.then_printing(args, answer, partial(sweep_view.show, answer)):
+        if args.csv:
+            write_whole(args.csv, partial(sweep_csv.write_csv, answer))
+        if args.export_epp:
+            notes = ["It was not written, since no tuned setting was confirmed to hold."]
+            if tuned:
+                text, notes = _epp_config(load(tuned))
+                write_text(args.export_epp, text)
+            for note in notes:
+                print(f"{args.export_epp}: {note}", file=sys.stderr)
+        if args.html:
+            from dryserve.report.html.pages import sweep_page, tuning_page
 
-        write_text(
-            args.html, sweep_page(answer) if isinstance(answer, Sweep) else tuning_page(answer)
-        )
-    if args.json:
-        answering.print_json(answer.to_dict())
-    else:
-        sweep_view.show(answer, answering.console())
+            page = sweep_page(answer) if isinstance(answer, Sweep) else tuning_page(answer)
+            write_text(args.html, page)
+
+
+def _epp_config(scenario: Scenario) -> tuple[str, list[str]]:
+    from dryserve.scenario.epp.writer import epp_config_text  # Kept out of start-up.
+
+    return epp_config_text(scenario.gateway)

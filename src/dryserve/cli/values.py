@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from typing import Any
 
 from dryserve.errors import InputError, quoted
@@ -10,6 +11,7 @@ from dryserve.scenario.load import parse_assignment
 
 _NUMBER = r"[-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
 _RANGE = re.compile(rf"({_NUMBER})\s*\.\.\s*({_NUMBER})")
+_PLAIN = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?([eE][-+]?\d{1,2})?")
 _THOUSANDS = re.compile(r"\d,0\d\d(?![\d.])")
 _LONGEST_RANGE = 100_000
 
@@ -35,6 +37,10 @@ def values_of(key: str, text: str) -> list[Any]:
         raise InputError(
             f"{key} is {quoted(text)}: commas part the values, so write 1024 for 1,024."
         )
+    if re.search(r"^,|,\s*,", text) and not re.search("['\"]", text):
+        raise InputError(f"{key} is {quoted(text)}, in which a value is empty.")
+    if re.search("[\udc80-\udcff]", text):
+        raise InputError(f"{key} has letters that this locale lacks. Try it with PYTHONUTF8=1.")
     values: list[Any] = []
     is_list = text.startswith("[") and text.endswith("]") and text.count("[") == 1
     listed = parse_assignment(f"{key}={text if is_list else f'[{text}]'}")[1]
@@ -45,6 +51,9 @@ def values_of(key: str, text: str) -> list[Any]:
             values += _whole_numbers(key, value)
         else:
             values.append(_number(value))
+    for value, count in Counter(map(repr, values)).most_common(1):
+        if count > 1:
+            raise InputError(f"{key} lists {value} twice. Commas part values, not thousands.")
     return values
 
 
@@ -66,7 +75,6 @@ def _whole_numbers(key: str, text: str) -> range:
 
 
 def _number(value: object) -> object:
-    """Scenario syntax leaves numbers as text. Those that are written plainly become numbers."""
-    if isinstance(value, str) and re.fullmatch(r"-?(0|[1-9]\d{0,17})(\.\d{0,15}[1-9]|\.0)?", value):
-        return json.loads(value)
-    return value
+    """Scenario syntax leaves numbers as text. Those that could mean nothing else become numbers."""
+    is_plain = isinstance(value, str) and _PLAIN.fullmatch(value) and not value.endswith(".000")
+    return json.loads(str(value)) if is_plain else value

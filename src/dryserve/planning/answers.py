@@ -48,6 +48,7 @@ class Capacity(Answer, frozen=True, kw_only=True):
     targets: list[Target]
     curve: list[Load]
     seeds: list[int]
+    caveat: str = ""  # Sentences on what the targets do not show, such as requests that are shed.
     notes: list[str] = []
 
 
@@ -68,6 +69,7 @@ class Candidate(Outcome, frozen=True, kw_only=True):
     usd_per_million_output_tokens: float | None
     price: Quote
     seeds: list[int]  # Those on which it held.
+    caveat: str  # As in `Capacity`.
     command: str
     bench_command: str
     notes: list[str]  # On its formats, its price and its commands.
@@ -85,7 +87,7 @@ class SlowerSteps(Answer, frozen=True, kw_only=True):
 class Plan(Answer, frozen=True, kw_only=True):
     best: Candidate | None
     candidates: list[Candidate]  # The best of each device that holds, cheapest first.
-    headroom: float | None = None  # The share of further load that `best` holds.
+    headroom: float | None = None  # The share of further load that `best` holds, if it has a limit.
     capacity: Capacity | None = None  # Of `best`.
     slower_steps: SlowerSteps | None = None
     next_cheaper: Candidate | None = None  # Of those that cost less, the nearest to holding.

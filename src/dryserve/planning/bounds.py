@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from functools import cache
+from statistics import fmean
 
 from msgspec.structs import replace
 
@@ -17,7 +18,8 @@ from dryserve.workload.request import NEVER, Request
 BATCHES = [size << shift for shift in range(1, 9) for size in (4, 5, 6, 7)]
 _NEXT_BATCH = 1.25  # At most, over the one before it.
 _LONG_ANSWER = 32  # Tokens. Shorter ones can be over before the next prefill slows them.
-_SLACK = 0.98  # The work floor prices an even batch, which is not quite the cheapest with experts.
+_UNEVEN_EXPERTS = 1.6  # Prefills spread evenly would touch more experts than real steps do.
+_SLACK = 0.98  # For the load of other seeds.
 _DECODES = 4
 _FEWEST_TO_TELL = 20
 
@@ -42,16 +44,16 @@ def idle_targets(pool: Pool, sample: Sample) -> list[Target]:
     targets = []
     for target, lengths in sample.targets:
         if target.metric == "ttft":
-            least_ms = alone(lengths.uncached)[0]
+            least_ms = fmean(alone(tokens)[0] for tokens in lengths.uncached)
         elif target.metric == "e2e":
             gap_ms = alone(lengths.least_context)[1]
             least_ms = max(
-                alone(lengths.uncached)[0] + gap_ms * (lengths.least_output - 1),
+                fmean(alone(n)[0] for n in lengths.uncached) + gap_ms * (lengths.least_output - 1),
                 alone(lengths.least_uncached)[0] + gap_ms * (min(lengths.output, room) - 1),
             )
         else:
-            context = lengths.context if target.metric == "tpot" else lengths.least_context
-            least_ms = alone(context)[1] * lengths.decodes
+            contexts = lengths.context if target.metric == "tpot" else [lengths.least_context]
+            least_ms = fmean(alone(tokens)[1] for tokens in contexts) * lengths.decodes
         targets.append(replace(target, reached_ms=least_ms))
     return targets
 
@@ -87,7 +89,8 @@ def fewest_replicas(pool: Pool, sample: Sample) -> int:
         return 1
     most_seqs = MAX_TOKENS
     if sample.tpot_ms < math.inf and sample.mean_output >= _LONG_ANSWER:
-        most_seqs = math.ceil(largest_batch(pool, sample, sample.tpot_ms) * _NEXT_BATCH)
+        tpot_ms = sample.tpot_ms * (_UNEVEN_EXPERTS if pool.server.model.experts else 1)
+        most_seqs = math.ceil(largest_batch(pool, sample, tpot_ms) * _NEXT_BATCH)
     chance = 1 + 1 / math.sqrt(count)
     return max(1, math.ceil(_SLACK * busy_replicas(pool, sample, most_seqs) / chance))
 

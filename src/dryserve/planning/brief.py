@@ -9,8 +9,8 @@ from dryserve.catalog.devices import find_gpu, gpus
 from dryserve.catalog.models import find_model
 from dryserve.catalog.prices import price_of
 from dryserve.errors import InputError, quoted
-from dryserve.planning.loads import (
-    length_note,
+from dryserve.planning.run_length import (
+    length_notes,
     length_of,
     requests_to_judge,
     with_at_least,
@@ -63,7 +63,7 @@ def brief_of(source: ScenarioSource) -> Brief:
         )
     pool = replace(pool, device=devices[0], tp=1, pp=1, ep=1, replicas=None, usd_per_hour=None)
     base = replace(scenario, deployment=pool, prices=prices, search=Search())
-    notes += length_note(base)
+    notes += length_notes(base)
     requests = requests_to_judge(base)
     asked, base = with_at_least(base, requests), with_just(base, requests)
     return Brief(written(base), scenario.search, devices, notes, length_of(asked) / length_of(base))

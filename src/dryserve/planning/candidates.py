@@ -29,6 +29,7 @@ def candidate(found: Found, bench: Command) -> Candidate:
         result=result,
         targets=trial.targets,
         why_not=trial.why_not,
+        caveat=trial.caveat,
         label=label(sized),
         device=device,
         gpus=gpus,

@@ -11,14 +11,8 @@ from dryserve.planning.answers import Capacity, Load
 from dryserve.planning.bounds import busy_replicas
 from dryserve.planning.dimensions import ROUTING, sets_routing
 from dryserve.planning.judge import Judge
-from dryserve.planning.loads import (
-    is_steady,
-    length_note,
-    requests_to_judge,
-    slos,
-    with_at_least,
-    with_just,
-)
+from dryserve.planning.loads import is_steady, slos
+from dryserve.planning.run_length import length_notes, requests_to_judge, with_at_least, with_just
 from dryserve.planning.sample import Sample
 from dryserve.planning.scale import Scale
 from dryserve.planning.trial import Draw, Trial
@@ -29,7 +23,7 @@ from dryserve.workload.streams import Progress
 from dryserve.workload.traces.held import held_trace
 
 _FIRST_GUESS = 0.6  # Of what the replicas could do with every batch full.
-_WIDEST_SEARCH = 1000  # Times the first guess, either way.
+_FIRST_CLIENTS = 32
 _CURVE = (0.3, 0.5, 0.7, 0.85, 1.25)
 _MOST_TIMES_LONGER = 10
 _PRECISE_TOKENS = 13_000_000  # Of answers, in a run that sets the final figure.
@@ -55,35 +49,39 @@ def capacity(
     guess = _first_guess(short)
     with start_workers(processes, ray, progress, written(given)) as workers:
         judge, scale = Judge(written(short), workers), Scale(short)
-        found, trials = _limit(judge, scale, guess, scale.rounded(guess / _WIDEST_SEARCH))
-        if trials[0].holds and is_steady(given):
+        found, trials = _limit(judge, scale, guess, *scale.reach(guess))
+        if trials[0].holds and is_steady(given) and found < scale.reach(guess)[1]:
             # Where latency rises slowly with load, a short run's luck moves the answer by a tenth.
             times = min(_MOST_TIMES_LONGER, _PRECISE_TOKENS // max(1, trials[0].tokens))
             long = with_at_least(given, requests * max(1, times))
             precise = Judge(written(long), workers, is_long=times > 3), Scale(long)
-            found, trials = _limit(*precise, found, scale.rounded(found / _WIDEST_SEARCH))
+            found, trials = _limit(*precise, found, *scale.reach(guess))
             answer = _answer(*precise, found, trials, (judge, scale))
         else:
             answer = _answer(judge, scale, found, trials, (judge, scale))
-        return replace(answer, notes=length_note(given) + _routing_note(answer, judge, scale))
+        return replace(answer, notes=length_notes(given) + _routing_note(answer, judge, scale))
 
 
 def headroom(scenario: Scenario, workers: Workers) -> Capacity:
     """Of a deployment that is known to hold its load."""
     judge, scale = Judge(written(scenario), workers), Scale(scenario)
-    return _answer(judge, scale, *_limit(judge, scale, 1.0, 1.0), (judge, scale))
+    return _answer(
+        judge, scale, *_limit(judge, scale, 1.0, 1.0, scale.reach(1.0)[1]), (judge, scale)
+    )
 
 
-def _limit(judge: Judge, scale: Scale, guess: float, least: float) -> tuple[float, list[Trial]]:
+def _limit(
+    judge: Judge, scale: Scale, guess: float, least: float, most: float
+) -> tuple[float, list[Trial]]:
     """The highest factor on the load that holds, with its trials; or else `least`, which fails."""
 
     def passes(factor: float) -> bool:
         return judge.screen([scale.keys(factor)])[0].holds
 
     low, high, step = least, scale.moved(guess, _JUST_ABOVE), _JUST_ABOVE
-    while passes(high) and low < guess * _WIDEST_SEARCH:
+    while low < most and passes(high):
         low, high, step = high, scale.moved(high, step), min(4, step**2)
-    found = scale.highest(passes, low, high)
+    found = scale.highest(passes, low, high) if low < most else low
     # A seed on which it fails becomes the screen, and sets the next answer.
     while not (trials := judge.confirm(scale.keys(found)))[0].holds and found > least:
         found = scale.highest(passes, least, found)
@@ -94,17 +92,19 @@ def _answer(
     judge: Judge, scale: Scale, found: float, trials: list[Trial], quick: tuple[Judge, Scale]
 ) -> Capacity:
     """`quick` has the short runs that will do for the rest of the curve."""
+    trials = trials if trials[0].holds else judge.verdict(scale.keys(found))
     at = trials[0]
     if not at.holds:
-        return _none_holds(judge.verdict(scale.keys(found))[0])
+        return _none_holds(at)
     above = scale.moved(found, _JUST_ABOVE)
     beyond = judge.verdict(scale.keys(above))[0]
-    while beyond.holds and above < 2 * found:
+    while beyond.holds and above < found * _MUCH_MORE:
         above = scale.moved(above, above / found)
         beyond = judge.verdict(scale.keys(above))[0]
     why = f"With {above / found - 1:.0%} more, {beyond.why_not}."
     if beyond.holds:
-        why = "It holds at any load that was tried: the traffic is too short to build a backlog."
+        cause = "no target covers waiting" if scale.is_closed else "the traffic is too short"
+        why = f"It holds at any load that was tried, since {cause}."
 
     factors = [scale.rounded(found * share) for share in _CURVE]
     others = quick[0].in_full([quick[1].keys(factor) for factor in factors], Draw())
@@ -119,6 +119,7 @@ def _answer(
         scenario=at.scenario,
         result=at.result,
         targets=at.targets,
+        caveat=at.caveat,
         curve=[_point(scale, factor, curve[factor]) for factor in sorted(curve)],
         seeds=[trial.scenario["seed"] for trial in trials],
     )
@@ -157,9 +158,9 @@ def _routing_note(answer: Capacity, judge: Judge, scale: Scale) -> list[str]:
 
 def _first_guess(scenario: Scenario) -> float:
     pools = [Pool(scenario, index, constants()) for index in range(len(scenario.pools()))]
-    sample = Sample(scenario)
-    if any(stream.concurrency for _, stream in scenario.streams()):
-        return 1.0
+    sample = Sample(scenario, max(pool.server.settings.max_model_len for pool in pools))
+    if clients := sum(stream.concurrency or 0 for _, stream in scenario.streams()):
+        return _FIRST_CLIENTS / clients
     shares = [
         (pool.keys.autoscaling.max_replicas if pool.keys.autoscaling else pool.keys.first_replicas)
         / (busy_replicas(pool, sample) or 1)

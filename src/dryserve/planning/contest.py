@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from msgspec.structs import replace
+
 from dryserve.planning.brief import Brief
 from dryserve.planning.judge import Judge
 from dryserve.planning.option import Found, Sized
@@ -13,6 +15,7 @@ from dryserve.planning.workers import Workers
 _MOST_EQUALS = 16
 _NOTABLY_SAFER = 0.9  # Of the strain. For less, the likelier and plainer settings stay.
 _MOST_RIVALS = 5
+_AMPLE = 4  # Times the fewest replicas that could do the work.
 # Another device is followed up to this many times the best cost, or less if runs are long.
 _TIMES_BEST, _TIMES_BEST_IF_LONG = 4, 2
 _LONG_RUN_TOKENS = 4_000_000
@@ -29,8 +32,22 @@ class Contest:
         options = [option for space in spaces for option in space.options]
         self._search = Search(options, brief.search.max_replicas, judge)
         best = self._search.cheapest()
+        self.closest = None if best else self._closest()
+        if self.closest and self.closest.trials[0].holds:  # So a bound was wrong.
+            option, count = self.closest.sized
+            best = Search([replace(option, fewest=1)], count, judge).cheapest() or self.closest
         while best:
             best = self._settle(self._safest(best))
+
+    def _closest(self) -> Found | None:
+        """The option that is fastest when idle, with enough replicas to come near to that."""
+        options = [option for space in self._spaces for option in space.options + space.too_slow]
+        if not options:
+            return None
+        option = min(options, key=lambda o: (o.idle_strain, o.fewest * o.usd_per_hour, o.place))
+        most = self._search.most
+        sized = Sized(option, min(most, _AMPLE * option.fewest) if option.idle_strain > 1 else most)
+        return Found(sized, self._search.judge.verdict(sized.keys))
 
     def _settle(self, best: Found) -> Found | None:
         """Gives a still cheaper one if one holds, as it can where more replicas do worse."""

@@ -74,9 +74,11 @@ class Allowance:
 
 
 class Lookout:
-    def __init__(self, allowances: list[Allowance], most_waiting: float) -> None:
+    def __init__(self, allowances: list[Allowance], most_waiting: float, warm_after: float) -> None:
         self.allowances = allowances
         self.most_waiting = most_waiting  # A longer queue than this is not down to chance.
+        self.warm_after = warm_after  # Requests, until which cold caches can explain one too.
+        self._waiting = 0
         self._going: list[Request] = []
         self._seen = 0
 
@@ -90,4 +92,6 @@ class Lookout:
             if allowance.is_used_up(ended, self._going, cluster):
                 return allowance.key
         waiting = len([request for request in self._going if request.scheduled_us == NEVER])
-        return "overload" if waiting > self.most_waiting else ""
+        is_growing, self._waiting = waiting > self._waiting, waiting
+        is_backlog = is_growing and waiting > self.most_waiting and len(sent) > self.warm_after
+        return "overload" if is_backlog else ""

@@ -75,6 +75,8 @@ class Judge:
             trials = self.confirm(keys)
             trials = screened if trials[0].holds and not screened[0].holds else trials
         (whole,) = self.in_full([keys], trials[0].draw)
+        if whole.holds and not trials[0].holds:  # It was stopped for a queue that then cleared.
+            return self.verdict(keys)
         if whole.draw == self._long and whole.result and whole.why_not:
             why_not = (
                 f"it holds only in a short run. Over {whole.result.requests.arrived:,} requests "

@@ -40,7 +40,7 @@ def plan(
         if contest.leaders:
             answer = _with_best(brief, contest, workers)
         else:
-            closest = reasons.closest(spaces, brief, Judge(brief.base, workers))
+            closest = contest.closest
             bench = bench_command(load(closest.trials[0].scenario)) if closest else None
             answer = Plan(
                 best=None,
@@ -70,9 +70,10 @@ def _with_best(brief: Brief, contest: Contest, workers: Workers) -> Plan:
     has_own_routing = best.sized.keys.get(ROUTING, "llm-d") != "llm-d" and not brief.search.routing
     others += [Sized(replace(option, routing={ROUTING: "llm-d"}), count)] * has_own_routing
     scenario = load(brief.base, best.sized.keys.items())
+    has_limit = hardest.targets or any(not stream.concurrency for _, stream in scenario.streams())
     capacity, slower, trials, bench = workers.together(
         [
-            partial(headroom, scenario, workers),
+            partial(headroom, scenario, workers) if has_limit else lambda: None,
             partial(slower_steps, brief, [one.sized for one in contest.leaders], workers),
             partial(Judge(brief.base, workers).in_full, [s.keys for s in others], hardest.draw),
             partial(bench_command, load(hardest.scenario)),
@@ -86,7 +87,7 @@ def _with_best(brief: Brief, contest: Contest, workers: Workers) -> Plan:
     return Plan(
         best=ranked[0],
         candidates=ranked,
-        headroom=round(capacity.scale - 1, 6),
+        headroom=round(capacity.scale - 1, 6) if capacity and capacity.limit else None,
         capacity=capacity,
         slower_steps=slower,
         next_cheaper=misses[0] if misses else None,

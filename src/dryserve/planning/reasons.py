@@ -6,14 +6,10 @@ from dryserve.errors import InputError
 from dryserve.planning import dimensions
 from dryserve.planning.brief import Brief
 from dryserve.planning.candidates import hardware
-from dryserve.planning.judge import Judge
-from dryserve.planning.option import Found, Option, Sized
+from dryserve.planning.option import Found, Option
 from dryserve.planning.space import Space
-from dryserve.planning.trial import Draw
 from dryserve.results.figures import counted, dollars, figure
 from dryserve.results.slo import Target
-
-_AMPLE = 4  # Times the fewest replicas that could do the work.
 
 
 def check_any_starts(spaces: list[Space]) -> None:
@@ -55,19 +51,6 @@ def ruled_out(space: Space, brief: Brief, budget: float | None = None) -> str:
         return f"Too slow even when idle: on {hardware(fastest.keys)}, {missed}."
     widest = max(space.refusals, key=lambda r: (r[0][dimensions.TP], r[0][dimensions.PP]))
     return widest[1]
-
-
-def closest(spaces: list[Space], brief: Brief, judge: Judge) -> Found | None:
-    """The option that is fastest when idle, with enough replicas to come near to that."""
-    options = _started(spaces)
-    if not options:
-        return None
-    option = min(options, key=lambda o: (o.idle_strain, o.fewest * o.usd_per_hour, o.place))
-    most = brief.search.max_replicas
-    is_too_slow = any(not target.met for target in option.idle)
-    sized = Sized(option, min(most, _AMPLE * option.fewest) if is_too_slow else most)
-    trials = judge.in_full([sized.keys], Draw())
-    return Found(sized, judge.verdict(sized.keys) if trials[0].holds else trials)
 
 
 def out_of_reach(spaces: list[Space], nearest: Found | None, brief: Brief) -> list[str]:

@@ -6,37 +6,42 @@ from collections.abc import Iterable
 
 from msgspec.structs import asdict
 
+from dryserve.errors import InputError
 from dryserve.planning.loads import slos
 from dryserve.planning.trial import sources_of
 from dryserve.results.slo import Target
+from dryserve.scenario.load import written
 from dryserve.scenario.schema import Scenario
-from dryserve.workload.request import NEVER, US_PER_S, Request
+from dryserve.workload.request import NEVER, TOO_LONG, US_PER_S, Request
 from dryserve.workload.traffic import Traffic
 
+_BANDS = 6
 _ANSWER_US = US_PER_S  # Clients and sessions need some time to pass between their requests.
 
 
 class Lengths:
-    """Those at which a target's statistic falls, and the shortest."""
+    """Of prompts and contexts, some whose mean latency is no more than the target's statistic."""
 
     def __init__(self, requests: list[Request], statistic: str) -> None:
-        def of(values: Iterable[int]) -> tuple[int, int]:
+        def of(values: Iterable[int]) -> tuple[list[int], int]:
+            """Those, and the shortest."""
             ordered = sorted(values) or [1]
-            if statistic == "mean":
-                return int(statistics.fmean(ordered)), ordered[0]
-            return ordered[(len(ordered) - 1) * int(statistic[1:]) // 100], ordered[0]
+            if statistic == "mean":  # Latency is not convex in length, so the mean would not do.
+                return [ordered[len(ordered) * n // _BANDS] for n in range(_BANDS)], ordered[0]
+            return [ordered[(len(ordered) - 1) * int(statistic[1:]) // 100]], ordered[0]
 
         self.uncached, self.least_uncached = of(r.input_tokens - r.cached_tokens for r in requests)
-        self.output, self.least_output = of(r.output_tokens for r in requests)
+        outputs, self.least_output = of(r.output_tokens for r in requests)
+        self.output = statistics.fmean(outputs)
         decoding = [r.input_tokens for r in requests if r.output_tokens > 1]
         self.context, self.least_context = of(decoding)
         self.decodes = bool(decoding)
 
 
 class Sample:
-    """Every prefix that has been sent before counts as cached."""
+    """As an engine of that context serves them. Every prefix that was sent before is cached."""
 
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: Scenario, context: int) -> None:
         traffic = Traffic([source.stream for source in sources_of(scenario)], False)
         seen: dict[int, int] = {}
         while traffic.next_us != NEVER:
@@ -46,11 +51,15 @@ class Sample:
                 cached += min(tokens, seen.get(segment, 0))
                 seen[segment] = max(tokens, seen.get(segment, 0))
             request.cached_tokens = min(cached, request.input_tokens - 1)
+            request.output_tokens = min(request.output_tokens, context - request.input_tokens)
             request.served_tokens = request.output_tokens
             request.end_us = request.arrival_us + _ANSWER_US
+            if request.output_tokens < 1:
+                request.reject(TOO_LONG, request.end_us)
             traffic.answer(request)
 
-        self.requests = requests = traffic.sent or [Request(1, 1)]
+        _check_context(scenario, traffic.sent, context)
+        self.requests = requests = [r for r in traffic.sent if r.completed] or [Request(1, 1)]
         self.sending_s = (requests[-1].arrival_us - requests[0].arrival_us) / US_PER_S
         self.shares_prefixes = any(request.cached_tokens for request in requests)
         totals = [int(request.input_tokens + request.output_tokens) for request in requests]
@@ -79,3 +88,21 @@ class Sample:
                 r for r in self.requests if r.input_tokens + r.output_tokens <= max_model_len
             ]
         return self._within[max_model_len]
+
+
+def _check_context(scenario: Scenario, sent: list[Request], context: int) -> None:
+    """No deployment can help where too many prompts are rejected for their length."""
+    streams = scenario.streams()
+    allowed: list[tuple[list[int], float]] = [([n], 1 - 1e-9) for n in range(len(streams))]
+    for slo, group in slos(scenario):
+        statistics_ = [key.split("_")[1] for key in written(slo)]
+        allowed += [(group, 0 if s == "mean" else 1 - int(s[1:]) / 100) for s in statistics_]
+    for group, share in allowed:
+        own = [request for request in sent if request.stream_index in group]
+        rejected = [request for request in own if request.rejected]
+        if len(rejected) > share * len(own):
+            raise InputError(
+                f"{streams[rejected[0].stream_index][0]}: {len(rejected):,} of {len(own):,} prompts "
+                f"do not fit a context of {context:,} tokens, so no deployment can hold. Shorten "
+                "them, or take a model or a max_model_len that is longer."
+            )

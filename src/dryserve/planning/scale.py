@@ -8,6 +8,8 @@ from dryserve.scenario.load import written
 from dryserve.scenario.schema import Scenario
 
 _PRECISION = 1.01
+_WIDEST_SEARCH = 1000
+_MOST_CLIENTS = 10_000
 
 
 class Scale:
@@ -21,7 +23,14 @@ class Scale:
             self.unit = sum(stream.concurrency or stream.rate or 0 for stream in streams)
 
     def keys(self, factor: float) -> Keys:
-        return {"workload": written(heavier(self.scenario, factor))["workload"]}
+        scaled = written(heavier(self.scenario, factor))
+        return {key: scaled[key] for key in ("workload", "deployment")}
+
+    def reach(self, guess: float) -> tuple[float, float]:
+        """The least and the most that a search from there tries."""
+        if self.is_closed:
+            return 1 / self.unit, max(guess, _MOST_CLIENTS / self.unit)
+        return self.rounded(guess / _WIDEST_SEARCH), guess * _WIDEST_SEARCH
 
     def rate(self, factor: float, trial: Trial) -> float:
         if self.is_closed and trial.result:

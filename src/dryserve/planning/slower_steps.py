@@ -8,27 +8,31 @@ from dryserve.planning.answers import SlowerSteps
 from dryserve.planning.brief import Brief
 from dryserve.planning.candidates import label
 from dryserve.planning.judge import Judge
-from dryserve.planning.option import Sized
+from dryserve.planning.option import Option, Sized
 from dryserve.planning.search import Search
 from dryserve.planning.workers import Workers
+from dryserve.scenario.schema import MAX_REPLICAS, MAX_SLOWDOWN
 
+_KEY = "deployment.slowdown"
 _SLOWDOWN = 1.2
 _MOST_TIMES_REPLICAS = 4
 
 
 def slower_steps(brief: Brief, leaders: list[Sized], workers: Workers) -> SlowerSteps:
     """`leaders` are the best of each device, cheapest first."""
-    slowdown = {"deployment.slowdown": brief.base["deployment"].get("slowdown", 1) * _SLOWDOWN}
-    best, *others = (
-        Sized(replace(option, settings=option.settings | slowdown, fewest=count + 1), count)
-        for option, count in leaders
-    )
+
+    def slowed(option: Option, count: int) -> Sized:
+        given = option.settings.get(_KEY) or brief.base["deployment"].get("slowdown", 1)
+        settings = option.settings | {_KEY: min(MAX_SLOWDOWN, float(given) * _SLOWDOWN)}
+        return Sized(replace(option, settings=settings, fewest=count + 1), count)
+
+    best, *others = (slowed(*sized) for sized in leaders)
     judge = Judge(brief.base, workers)
     why_not = judge.verdict(best.keys)[0].why_not
     enough: Sized | None = best
     instead = None
     if why_not:
-        most = min(brief.search.max_replicas, _MOST_TIMES_REPLICAS * best.replicas)
+        most = min(MAX_REPLICAS, _MOST_TIMES_REPLICAS * best.replicas)
         more = Search([best.option], most, judge).cheapest()
         enough = more.sized if more else None
         cheaper = (

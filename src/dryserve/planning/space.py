@@ -36,7 +36,8 @@ def space_of(brief: Brief, device: str) -> Space:
     ((_, given),) = scenario.pools()
     model, _ = find_model(scenario.model)
     release = nearest_release(given.engine.version, given.engine.name)
-    sample = Sample(scenario)
+    most = context_of(model, release)
+    sample = Sample(scenario, min(most, given.engine.max_model_len or most))
     context = Context(brief.search, given, scenario.gateway, model, release, sample)
     routings = list(expand(dimensions.GATEWAY, context, {}))
     for routing in routings:

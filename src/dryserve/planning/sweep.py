@@ -4,8 +4,8 @@ import math
 import warnings
 from collections.abc import Iterable, Mapping
 from functools import partial
-from itertools import product
-from typing import Any
+from itertools import islice, permutations, product
+from typing import Any, cast
 
 from dryserve.errors import InputError, quoted
 from dryserve.planning.answers import Row, Sweep
@@ -31,6 +31,7 @@ def sweep(
     base, values = read(scenario), _listed(vary)
     for key in values:
         read(base, [(key, None)])  # A key that does not exist is no fault of one point.
+    check_apart(list(values))
     notes = keep_default_scorers(base, values)
     if (count := math.prod(map(len, values.values()))) > MOST_POINTS:
         raise InputError(f"The sweep has {count:,} points; the limit is {MOST_POINTS:,}.")
@@ -41,15 +42,16 @@ def sweep(
         with start_workers(processes, ray, progress, [base, values]) as workers:
             for index, row in workers.each(partial(_row, base), points, count):
                 rows[index] = Row(values=points[index], **row)
+        errors = {row.error for row in rows.values()}
+        if count > 1 and len(errors) == 1 and None not in errors:
+            raise InputError(*errors)  # So it is not the fault of any value.
+        notes += _idle_keys(values, [rows[index] for index in range(count)])
     except WorkerLostError as error:
-        lost = (index for index in range(count) if index not in rows)
+        lost = [index for index in range(count) if index not in rows]
         rows |= {index: Row(values=points[index], result=None, error=str(error)) for index in lost}
     except KeyboardInterrupt:
         note = f"Interrupted: the sweep has only {len(rows):,} of its {count:,} rows."
         warnings.warn(note, Interrupted, stacklevel=2)
-    errors = {row.error for row in rows.values()}
-    if len(rows) == count > 1 and len(errors) == 1 and None not in errors:
-        raise InputError(*errors)  # So it is not the fault of any value.
     return Sweep(
         keys=list(values),
         rows=[rows[index] for index in sorted(rows)],
@@ -71,16 +73,39 @@ def keep_default_scorers(base: dict[str, Any], keys: Iterable[str]) -> list[str]
     return ["The scenario lists no scorers, so those that do not vary keep llm-d's weights."]
 
 
+def check_apart(keys: list[str]) -> None:
+    for outer, inner in permutations(keys, 2):
+        if inner.startswith(f"{outer}."):
+            raise InputError(f"{inner} is part of {outer}, so they cannot both vary.")
+
+
 def _listed(vary: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
-    if not isinstance(vary, Mapping) or not vary:
+    if not isinstance(vary, Mapping):
+        raise InputError(f"vary is {quoted(vary)}; it must be a dict of keys and their values.")
+    if not vary:
         raise InputError("Nothing varies. Give keys and their values, as in workload.rate=5,10,20.")
     listed = {}
-    for key, values in vary.items():
+    for key, given in vary.items():
+        values = plain(given)
         is_list = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
-        listed[str(key)] = [plain(value) for value in values] if is_list else []
+        items = islice(cast(Iterable[Any], values), MOST_POINTS + 1) if is_list else ()
+        listed[str(key)] = list(map(plain, items))
         if not listed[str(key)]:
-            raise InputError(f"{key} is to vary over {quoted(values)}; give it a list of values.")
+            raise InputError(f"{key} is to vary over {quoted(given)}; give it a list of values.")
     return listed
+
+
+def _idle_keys(values: dict[str, list[Any]], rows: list[Row]) -> list[str]:
+    """Rows that differ only in one key lie a stride apart."""
+    notes, stride = [], len(rows)
+    for key, own in values.items():
+        stride //= len(own)
+        pairs = [(row, rows[at - stride]) for at, row in enumerate(rows) if at // stride % len(own)]
+        if any(row.result for row, _ in pairs) and all(a.result == b.result for a, b in pairs):
+            notes.append(
+                f"{key} changes no result. Another key may override it, or nothing uses it."
+            )
+    return notes
 
 
 def _row(base: dict[str, Any], point: Keys) -> dict[str, Any]:

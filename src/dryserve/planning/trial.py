@@ -24,6 +24,7 @@ _LONGEST_RUN = 400_000  # Requests. No run is lengthened beyond it.
 _FIRST_LOOK_EVENTS = 300
 _EVENTS_BETWEEN_INTERRUPTS = 20_000
 _CHANCE_SIGMAS = 5
+_NOTABLE_SHARE = 0.01
 _QUEUE_MATTERS = 1 / 100  # The tail's extra wait, over the sending window.
 
 
@@ -44,6 +45,7 @@ class Trial(Struct, frozen=True, kw_only=True):
     result: Result | None = None
     targets: list[Target] = []
     why_not: str | None = None
+    caveat: str = ""  # What its targets do not show.
     strain: float = math.inf  # The worst target's figure over its limit. With none, the load.
     rate: float = 0.0
     may_build_up: bool = False  # A longer run could show a backlog that this one does not.
@@ -121,11 +123,26 @@ def judged(done: Run, scenario: Scenario, draw: Draw) -> Trial:
         result=result,
         targets=verdict.targets,
         why_not="; ".join(reasons) or None,
+        caveat=_caveat(done),
         strain=max(ratios.values(), default=verdict.peak_load),
         rate=rate,
         may_build_up=_is_open_and_steady(scenario)
         and (verdict.near_saturation or tail_s > pressure.sending_s * _QUEUE_MATTERS),
     )
+
+
+def _caveat(done: Run) -> str:
+    counts = done.result.requests
+    lost = 1 - counts.completed / counts.arrived
+    short = sum(r.completed and r.served_tokens < r.output_tokens for r in done.requests)
+    doubts = {
+        f"{lost:.0%} of requests are not served.": lost > _NOTABLE_SHARE,
+        f"{short / counts.arrived:.0%} of answers are cut short by the context.": (
+            short > _NOTABLE_SHARE * counts.arrived
+        ),
+        "The traffic is too short to be sure.": done.verdict.too_short,
+    }
+    return " ".join(text for text, applies in doubts.items() if applies)
 
 
 def _too_short_by(done: Run) -> float:
@@ -158,12 +175,13 @@ def _lookout(simulation: Simulation) -> Lookout:
         burstiness = min(1, *(stream.burstiness or 1 for stream in streams))
         most_waiting = _CHANCE_SIGMAS * math.sqrt(sum(most) / burstiness)
         most_waiting += 2 * len(simulation.cluster.fleet.pods)
-    return Lookout(allowances, most_waiting)
+    shares = any(s.prefix or s.distinct_prompts or s.session or s.trace for s in streams)
+    return Lookout(allowances, most_waiting, sum(most) / 2 if shares else 0)
 
 
 def _most_requests(source: Source) -> float:
     stream, expected = source.workload, source.expected_requests
-    if stream.requests or (stream.trace and expected):
+    if stream.requests or (stream.trace and expected and not stream.rate):
         return stream.requests or expected or 0
     if expected is None:
         return math.inf

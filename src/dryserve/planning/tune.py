@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from dryserve.errors import InputError, quoted
 from dryserve.planning.answers import Score, Tuning
 from dryserve.planning.metrics import metric_of
-from dryserve.planning.sweep import keep_default_scorers
+from dryserve.planning.sweep import check_apart, keep_default_scorers
 from dryserve.planning.trial import Draw, Keys, judged, run_whole
 from dryserve.planning.workers import Interrupted, Workers, start_workers
 from dryserve.scenario.keys import checked_value
@@ -47,13 +47,14 @@ def tune(
     if (minimise is None) == (maximise is None):
         raise InputError("Give one metric, to minimise or to maximise, such as ttft_ms.p99.")
     base, spans = read(scenario), _checked(ranges)
+    check_apart(list(spans))
     notes = keep_default_scorers(base, spans)
     if "seed" in spans:
         raise InputError("seed cannot be tuned: the gain is judged on seeds of its own.")
     lowest = load(base, [(key, low) for key, (low, _) in spans.items()])
     load(base, [(key, high) for key, (_, high) in spans.items()])
     tuning = Tuning(
-        metric=str(minimise or maximise),
+        metric=str(maximise if minimise is None else minimise),
         maximise=minimise is None,
         ranges=spans,
         trials=[],
@@ -62,7 +63,7 @@ def tune(
         model=lowest.model,
         notes=notes,
     )
-    count = checked_value(trials, Count, "trials")
+    count = checked_value(plain(trials), Count, "trials")
     with suppress(KeyboardInterrupt), start_workers(processes, ray, progress, base) as workers:
         return _on_held_out_seeds(tuning, _search(tuning, count, base, workers), base, workers)
     warnings.warn(f"Interrupted after {len(tuning.trials):,} trials.", Interrupted, stacklevel=2)

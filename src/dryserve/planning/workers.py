@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from dryserve.errors import InputError
 from dryserve.scenario.files import files_named
 from dryserve.scenario.keys import checked_value
+from dryserve.scenario.load import plain
 from dryserve.scenario.schema import Processes
 from dryserve.workload.streams import Progress
 
@@ -89,7 +90,9 @@ def start_workers(
     import loky
 
     count = (
-        loky.cpu_count() if processes is None else checked_value(processes, Processes, "processes")
+        loky.cpu_count()
+        if processes is None
+        else checked_value(plain(processes), Processes, "processes")
     )
     if count == 1:
         yield Workers(None, progress)

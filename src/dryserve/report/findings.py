@@ -25,8 +25,8 @@ def plan_headline(plan: Plan) -> Headline:
     survives = plan.slower_steps is not None and plan.slower_steps.survives
     return Headline(
         f"Cheapest that {does}:",
-        f" {best.label}, at {dollars(best.usd_per_hour)} an hour.",
-        "green" if survives else "yellow",
+        f" {_priced(best)}. {best.caveat}".rstrip(),
+        "green" if survives and not best.caveat else "yellow",
     )
 
 
@@ -85,8 +85,10 @@ def as_text(value: object) -> str:
 def capacity_headline(capacity: Capacity) -> Headline:
     if capacity.result is None:
         return Headline("No load holds the SLO.", f" {capacity.why}", "red")
-    colour: Literal["green", "yellow"] = "green" if capacity.limit else "yellow"
-    return Headline("Capacity:", f" {_load(capacity)}. {capacity.why}", colour)
+    rest = f" {_load(capacity)}. {capacity.why} {capacity.caveat}".rstrip()
+    if capacity.limit is None:
+        return Headline("No limit was found.", f" {capacity.why}", "yellow")
+    return Headline("Capacity:", rest, "yellow" if capacity.caveat else "green")
 
 
 def capacity_findings(capacity: Capacity) -> Findings:
@@ -119,7 +121,7 @@ def _priced(candidate: Candidate) -> str:
 def _fails(candidate: Candidate | None) -> str:
     if candidate is None:
         return ""
-    return f"{_priced(candidate)}: {candidate.why_not or 'it holds on some seeds only'}"
+    return f"{_priced(candidate)}: {candidate.why_not}"
 
 
 def _load(capacity: Capacity) -> str:
@@ -135,7 +137,7 @@ def _load(capacity: Capacity) -> str:
 def _headroom(plan: Plan) -> str:
     capacity = plan.capacity
     if capacity is None or plan.headroom is None:
-        return ""
+        return capacity.why.rstrip(".") if capacity else ""
     return f"{plan.headroom:.0%} more load, up to {_load(capacity)}"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from dryserve.results.latency import US_PER_MS
-from dryserve.textfile import as_text_cell
+from dryserve.textfile import GUARDED_COLUMN, as_text_cell
 from dryserve.workload.request import US_PER_S, Request
 
 _ASKED = ("request_id", "stream_name", "priority", "arrival_s", "input_tokens", "output_tokens")
@@ -16,7 +16,10 @@ _WHERE = ("session_id", "replica", "reason")
 def write_requests_csv(requests: list[Request], file: TextIO, replicas: Sequence[str] = ()) -> None:
     """`replicas` are their names, in the order in which they were started."""
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow((*_ASKED, "status", *_SERVED, "prefix_segments", *_WHERE))
+    names = {name for request in requests for name in (request.stream_name, request.session)}
+    # The column tells a replay to take the apostrophes off. An older file's names stay whole.
+    guarded = [GUARDED_COLUMN] if any(as_text_cell(name) != name for name in names) else []
+    writer.writerow((*_ASKED, "status", *_SERVED, "prefix_segments", *_WHERE, *guarded))
     origin_us, cells = requests[0].arrival_us, list(map(as_text_cell, replicas))
     for request in requests:
         seconds, microseconds = divmod(request.arrival_us - origin_us, US_PER_S)
@@ -42,5 +45,6 @@ def write_requests_csv(requests: list[Request], file: TextIO, replicas: Sequence
                 as_text_cell(request.session),
                 cells[request.replica] if cells and request.replica >= 0 else "",
                 as_text_cell(request.reason),
+                *["true"] * len(guarded),
             )
         )

@@ -146,8 +146,8 @@ def plain(value: object, depth: int = 0) -> object:
         return [plain(item, depth + 1) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    # NumPy's scalars, which a loop over np.arange gives.
-    return value.item() if getattr(value, "ndim", None) == 0 and hasattr(value, "item") else value
+    # NumPy's arrays, and the scalars that a loop over np.arange gives.
+    return value.tolist() if hasattr(value, "ndim") and hasattr(value, "tolist") else value
 
 
 def _override(data: object, key: str, value: object) -> None:

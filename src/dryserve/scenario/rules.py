@@ -13,7 +13,7 @@ from dryserve.scenario.schema import (
 
 _ARRIVALS = ("rate", "concurrency", "stages")
 _LENGTHS = ("input_tokens", "output_tokens")
-_TRACE_ONLY = ("start_s", "rate_scale", "trace_time_unit")
+_TRACE_ONLY = ("start_s", "rate_scale", "trace_time_unit", "loop")
 _CONFLICTS = (
     ("rate", ("concurrency", "stages"), "a stream has one kind of load"),
     ("concurrency", ("stages",), "a stream has one kind of load"),

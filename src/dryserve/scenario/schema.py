@@ -12,6 +12,7 @@ MAX_SECONDS = 1_000_000_000
 MAX_PRIORITY = 2**31
 MAX_REPLICAS = 10_000
 MAX_TURNS = 10_000
+MAX_SLOWDOWN = 100
 
 Tokens = Annotated[int, Meta(ge=1, le=MAX_TOKENS)]
 Count = Annotated[int, Meta(ge=1, le=MAX_REQUESTS)]
@@ -139,6 +140,7 @@ class Workload(Section, frozen=True, kw_only=True):
     timeout_s: Duration | None = None
     pool: Text | None = None
     slo: Slo | None = None
+    loop: bool | None = None
 
 
 class Engine(Section, frozen=True, kw_only=True):
@@ -202,7 +204,7 @@ class Deployment(Section, frozen=True, kw_only=True):
     autoscaling: Autoscaling | None = None
     cold_start: ColdStart = ColdStart()
     losses: list[Loss] = []
-    slowdown: Annotated[float, Meta(ge=1, le=100)] = 1.0  # Never below 1: that could beat physics.
+    slowdown: Annotated[float, Meta(ge=1, le=MAX_SLOWDOWN)] = 1.0  # Less could beat physics.
 
     @property
     def first_replicas(self) -> int:

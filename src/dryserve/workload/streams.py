@@ -93,9 +93,14 @@ def _open(
         trace = held_trace(path, unit) if hold_traces else Trace(path, unit, progress)
         _check_trace_keys(workload, place, trace.has_times)
         requests = trace.replay(workload.start_s, workload.duration_s, workload.rate_scale)
+        if workload.loop:
+            requests = trace.loop()
+            if not (limit or workload.duration_s or workload.stages):
+                limit = DEFAULT_REQUESTS
+        else:
+            counts.append(trace.rows_in(workload.start_s, workload.duration_s))
         stream = Stream(requests, name)
         warnings = trace.warnings
-        counts.append(trace.rows_in(workload.start_s, workload.duration_s))
 
     stream.name = workload.name
     stream.priority = workload.priority
@@ -126,6 +131,8 @@ def _check_trace_keys(workload: Workload, place: str, has_times: bool) -> None:
             f"{place}.{load} conflicts with the arrival times in {workload.trace}. To replay it "
             f"faster or slower, use {place}.rate_scale."
         )
+    if has_times and workload.loop:
+        raise InputError(f"{place}.loop is for lengths alone, and {workload.trace} has times.")
     if not has_times and not load:
         raise InputError(
             f"{workload.trace} has lengths but no column of arrival times (such as timestamp or "

@@ -5,7 +5,7 @@ from hashlib import blake2b
 from typing import Final
 
 from dryserve.scenario.schema import MAX_PRIORITY, MAX_TOKENS
-from dryserve.textfile import from_text_cell
+from dryserve.textfile import GUARDED_COLUMN, from_text_cell
 from dryserve.workload.request import Request, Segment
 from dryserve.workload.traces.cells import CellError, Numbers, bad_cell, is_blank
 from dryserve.workload.traces.dates import Dates
@@ -64,8 +64,11 @@ class RowReader:
         cell = row.get(self.priority)
         if not is_blank(cell):
             request.priority = self.numbers.whole(self.priority, cell, -MAX_PRIORITY, MAX_PRIORITY)
-        request.stream_name = from_text_cell(_text(row.get(self.stream_name)))
-        request.session = from_text_cell(_text(row.get(self.session)))
+        request.stream_name = _text(row.get(self.stream_name))
+        request.session = _text(row.get(self.session))
+        if GUARDED_COLUMN in row:
+            request.stream_name = from_text_cell(request.stream_name)
+            request.session = from_text_cell(request.session)
         number = _text(row.get(self.id)).removesuffix(".0")
         if number.isdecimal() and len(number) < 19:
             request.id = int(number)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from itertools import groupby, islice
+from itertools import count, groupby, islice
 from operator import attrgetter
 from pathlib import Path
 
@@ -102,6 +102,14 @@ class Trace:
                 f"{path} has no request in the window that start_s and duration_s give. It spans "
                 f"{(self._last_us - self._first_us) / US_PER_S:,.1f} s."
             )
+
+    def loop(self) -> Iterator[Request]:
+        """Without end. Each pass has prefixes of its own, so that it hits no earlier one's cache."""
+        yield from self.replay(None, None, None)
+        for turn in count(1):
+            for request in self.replay(None, None, None):
+                request.segments = tuple((hash((i, turn)) >> 16, n) for i, n in request.segments)
+                yield request
 
     def _scan(self, progress: Callable[[str, int, None], None]) -> None:
         first_us, last_us = self._first_us, self._last_us
