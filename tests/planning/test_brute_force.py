@@ -3,17 +3,23 @@
 from itertools import product
 
 import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 
 import dryserve
 from dryserve.catalog.prices import lowest_price
+from dryserve.cluster.pool import Pool
+from dryserve.hardware.gpu.constants import constants
 from dryserve.planning.bounds import fewest_replicas, idle_targets
 from dryserve.planning.brief import brief_of
 from dryserve.planning.sample import Sample
 from dryserve.planning.trial import Draw, run_trial
 from dryserve.scenario.load import load
+from dryserve.scenario.schema import Slo
 from dryserve.simulation import run
 
 from planning.cases import holds, question
+from support import LLAMA_8B, scenario
 
 MOST = 4
 SPACE = {
@@ -63,7 +69,7 @@ def test_the_plan_costs_what_the_cheapest_of_all_does(case):
 @pytest.mark.parametrize("case", CASES)
 def test_no_shortcut_rejects_a_run_that_holds(case):
     base = brief_of(question(*CASES[case], SPACE)).base
-    sample, outcomes = Sample(load(base)), set()
+    sample, outcomes = Sample(load(base), 2**17), set()
     for _, pool in list(every_deployment())[::5]:
         keys = {"deployment": pool, "gateway.routing": "least-loaded"}
         quick, whole = (run_trial(base, stops, (keys, Draw())) for stops in (True, False))
@@ -76,6 +82,41 @@ def test_no_shortcut_rejects_a_run_that_holds(case):
         if whole.holds and case != "clients":
             assert fewest_replicas(started, sample) <= pool["replicas"]
     assert {"holds", "stops"} <= outcomes
+
+
+@settings(max_examples=60)
+@given(
+    workload=st.fixed_dictionaries(
+        {
+            "rate": st.sampled_from([0.5, 20, 60]),
+            "requests": st.just(400),
+            "input_tokens": st.sampled_from([16, 512, {"mean": 1500, "sd": 2000}]),
+            "output_tokens": st.sampled_from([2, 60, {"mean": 40, "sd": 60}, {"min": 1, "max": 3}]),
+        },
+        optional={"distinct_prompts": st.just(5), "burstiness": st.sampled_from([0.1, 1e13])},
+    ),
+    keys=st.fixed_dictionaries(
+        {
+            "model": st.sampled_from([LLAMA_8B, "openai/gpt-oss-20b", "Qwen/Qwen3-30B-A3B"]),
+            "name": st.sampled_from(["vllm", "sglang", "trtllm"]),
+            "tp": st.sampled_from([1, 2]),
+            "pp": st.sampled_from([1, 2]),
+            "replicas": st.sampled_from([1, 3]),
+            "max_num_batched_tokens": st.sampled_from([512, 8192]),
+        }
+    ),
+)
+def test_no_shortcut_rejects_a_run_that_only_just_holds(workload, keys):
+    names = Slo.__struct_fields__
+    loose = scenario(workload, slo=dict.fromkeys(names, 1e7), **keys)
+    whole = run_trial(loose, False, ({}, Draw()))
+    assume(whole.holds)
+    tight = whole.scenario | {"slo": {t.key: t.reached_ms * 1.001 + 1e-6 for t in whole.targets}}
+    assert run_trial(tight, True, ({}, Draw())).holds
+    pool = Pool(load(tight), 0, constants())
+    sample = Sample(load(tight), pool.server.settings.max_model_len)
+    assert [target for target in idle_targets(pool, sample) if not target.met] == []
+    assert fewest_replicas(pool, sample) <= keys["replicas"]
 
 
 def test_a_p99_run_stops_soon_after_its_allowance_of_misses():

@@ -3,7 +3,8 @@ import json
 import pytest
 
 import dryserve
-from dryserve.planning.loads import heavier, with_at_least, with_just
+from dryserve.planning.loads import heavier
+from dryserve.planning.run_length import with_at_least, with_just
 from dryserve.scenario.load import load, written
 
 from planning.cases import SLO, holds, rerun

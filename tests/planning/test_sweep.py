@@ -1,5 +1,7 @@
 import csv
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -70,6 +72,39 @@ def test_the_table_the_csv_and_the_json_agree(sweep, tmp_path):
     assert (refused["error"], refused["ttft_ms.p99"]) == (rows[1]["error"], "")
 
 
+def test_a_key_that_changes_nothing_is_named():
+    vary = {"workload.preset": ["chat", "code"], "seed": [1, 2], "gateway.retries": [0]}
+    asked = scenario(TRAFFIC | {"input_tokens": 9})
+    (note,) = dryserve.sweep(asked, vary, processes=1).notes
+    assert note.startswith("workload.preset changes no result")
+
+
+def test_numpy_values_are_plain_ones():
+    np = pytest.importorskip("numpy")
+    found = dryserve.sweep(scenario(TRAFFIC), {"seed": np.arange(2)}, processes=np.int64(1))
+    assert (
+        json.dumps([row["values"] for row in found.to_dict()["rows"]])
+        == '[{"seed": 0}, {"seed": 1}]'
+    )
+    with pytest.raises(dryserve.InputError, match="give it a list"):
+        dryserve.sweep(scenario(TRAFFIC), {"seed": np.array(5)})
+
+
+def test_rows_that_are_all_refused_are_shown_and_are_no_success(sweep):
+    done = sweep("--vary", "workload.input_tokens=1k,8k", "--json")
+    assert (done.returncode, len(json.loads(done.stdout)["rows"])) == (2, 2)
+
+
+def test_a_file_that_cannot_be_written_costs_no_answer(tmp_path):
+    (tmp_path / "s.json").write_text(json.dumps(scenario(TRAFFIC)))
+    line = f"ulimit -f 100; {sys.executable} -m dryserve sweep s.json --vary seed=1 --processes 1"
+    words = ["sh", "-c", f"{line} --json --html big.html"]
+    done = subprocess.run(words, capture_output=True, text=True, cwd=tmp_path)
+    assert (done.returncode, len(json.loads(done.stdout)["rows"])) == (2, 1)
+    assert "Cannot write big.html" in done.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["s.json"]
+
+
 def test_text_stays_text_in_cells_and_in_the_table(sweep, tmp_path):
     names = ["=cmd|' /C calc'!A0", "@SUM(1)", "-1+1", '[bold]a,"b"\r=1']
     done = sweep(
@@ -96,10 +131,15 @@ def test_names_like_formulas_survive_an_export_and_its_replay(tmp_path):
     assert set(simulate({"trace": str(tmp_path / "r.csv")}).streams) == {"=1+1", "'=1+1", "'plain"}
 
 
+def test_an_older_exports_apostrophes_are_part_of_its_names(tmp_path):
+    (tmp_path / "r.csv").write_text("arrival_s,input_tokens,output_tokens,stream_name\n0,9,9,'-x\n")
+    assert list(simulate({"trace": str(tmp_path / "r.csv")}).streams) == ["'-x"]
+
+
 @pytest.mark.parametrize(
     ("key", "text", "values"),
     [
-        ("workload.rate", "0.5, 2,1e2", [0.5, 2, "1e2"]),
+        ("workload.rate", "0.5, 2,1e2", [0.5, 2, 100]),
         ("workload.rate", "[1,100]", [1, 100]),
         ("deployment.replicas", "1..3,8", [1, 2, 3, 8]),
         ("deployment.engine.version", "0.10,11", ["0.10", "11"]),
@@ -120,6 +160,11 @@ def test_values_as_flags_give_them(key, text, values):
         (["--vary", "workload.rat=1,2"], "workload.rat is not a key. Did you mean rate"),
         (["--vary", "seed=1", "--vary", "seed=2"], "names seed twice"),
         (["--vary", "workload.input_tokens=512,1,024"], "write 1024 for 1,024"),
+        (["--vary", "workload.input_tokens=1,500,2,500"], "lists 500 twice"),
+        (["--vary", "workload.rate=1,,2"], "a value is empty"),
+        (["--vary", "seed=1", "workload.rate=2"], "needs a --vary or --set of its own"),
+        (["--vary", "workload.rate=1", "--vary", "workload={rate: 9}"], "is part of workload"),
+        (["--vary", "seed=1", "--csv", "-"], "other than the command's output"),
         (["--vary", "workload.rate=0.5..2"], "add --minimise"),
         (["--vary", "seed=1..999", "--vary", "workload.rate=1..999"], "998,001 points"),
         (["--vary", "seed=1,2", "--device", "T4", "--model", "Qwen3-32B"], "does not fit"),

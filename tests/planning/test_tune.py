@@ -98,6 +98,7 @@ def test_tuned_weights_export_as_llm_ds_own_config(tmp_path):
         ({}, "Give one metric"),
         ({"minimise": "ttft_ms.p99", "maximise": "ttft_ms.p50"}, "Give one metric"),
         ({"minimise": "ttft.p99"}, "Did you mean ttft_ms.p99"),
+        ({"minimise": "rejections.nonsense"}, "is not a number"),
         ({"minimise": "bottleneck"}, "is not a number"),
         ({"minimise": "slo.goodput_per_s", "trials": 1}, "No trial gave a slo.goodput_per_s"),
         ({"minimise": "duration_s", "trials": 0}, "trials is 0"),

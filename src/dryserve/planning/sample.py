@@ -102,7 +102,7 @@ def _check_context(scenario: Scenario, sent: list[Request], context: int) -> Non
         rejected = [request for request in own if request.rejected]
         if len(rejected) > share * len(own):
             raise InputError(
-                f"{streams[rejected[0].stream_index][0]}: {len(rejected):,} of {len(own):,} prompts "
-                f"do not fit a context of {context:,} tokens, so no deployment can hold. Shorten "
-                "them, or take a model or a max_model_len that is longer."
+                f"{streams[rejected[0].stream_index][0]}: {len(rejected):,} of {len(own):,} "
+                f"prompts do not fit a context of {context:,} tokens, so no deployment can hold. "
+                "Shorten them, or take a model or a max_model_len that is longer."
             )

@@ -9,6 +9,7 @@ from dryserve.report.html.parts import Chart
 from dryserve.report.html.plot import Rule, limit_rules, plot
 from dryserve.report.html.traces import Dot, line, marks
 from dryserve.report.html.words import amount, duration, sentence
+from dryserve.results.figures import figure
 from dryserve.results.slo import Target
 
 _TALLEST = 3  # Times the limit, or the slowest that holds. Overload would flatten the rest.
@@ -84,7 +85,7 @@ def _load_rules(capacity: Capacity, is_planned: bool) -> list[Rule]:
     if not most:
         return []
     planned = [Rule("x", most / capacity.scale, "Planned load", INK)] * is_planned
-    return [Rule("x", most, f"Capacity {amount(most)}", GREEN), *planned]
+    return [Rule("x", most, f"Capacity {figure(most)}", GREEN), *planned]
 
 
 def _title(target: Target, points: list[tuple[float, float]], unit: str) -> str:

@@ -104,7 +104,7 @@ class Trace:
             )
 
     def loop(self) -> Iterator[Request]:
-        """Without end. Each pass has prefixes of its own, so that it hits no earlier one's cache."""
+        """Without end. Each pass has prefixes of its own, so it hits no earlier one's cache."""
         yield from self.replay(None, None, None)
         for turn in count(1):
             for request in self.replay(None, None, None):
