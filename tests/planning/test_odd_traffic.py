@@ -122,7 +122,7 @@ def test_uneven_batches_of_experts_beat_an_even_one():
 
 def test_slower_steps_build_on_a_slowdown_that_was_searched_and_ignore_the_cap():
     search = ONE_GPU | {"vary": {"deployment.slowdown": [1.5]}, "max_replicas": 1}
-    plan = planned(SHORT | {"rate": 20}, {"tpot_p99_ms": 22}, search)
+    plan = planned(SHORT | {"rate": 20}, {"tpot_p99_ms": 23.5}, search)
     assert not holds(plan.best.scenario, deployment__slowdown=1.8)
     assert (plan.slower_steps.survives, plan.slower_steps.replicas) == (False, 2)
     assert "2 replicas would survive" in plan_findings(plan)["Slower steps"]

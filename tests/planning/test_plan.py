@@ -35,6 +35,19 @@ def test_each_candidate_is_a_whole_scenario_that_gives_its_result(plan):
     assert "T4" in plan.ruled_out
 
 
+def test_a_device_whose_cheaper_size_fails_late_still_has_its_best():
+    # Two B300s miss this on about one seed in twenty.
+    traffic, slo = {"rate": 20, "output_tokens": 256}, {"ttft_p99_ms": 300, "tpot_p99_ms": 50}
+    search = ONE_GPU | {"devices": ["B300", "H100-SXM"], "routing": ["round-robin"]}
+    plan = dryserve.plan(question(traffic, slo, search, model="Qwen/Qwen3-32B"))
+    assert [one.device for one in plan.candidates] == ["H100-SXM", "B300"]
+    failing = plan.next_cheaper
+    assert (failing.device, failing.replicas + 1) == ("B300", plan.candidates[1].replicas)
+    assert "seeds. On another, P99 TTFT" in failing.why_not
+    assert not holds(failing.scenario)
+    assert holds(failing.scenario, seed=0)
+
+
 def test_costs_follow_from_the_price(plan):
     one = next(one for one in plan.candidates if one.device == "H100-SXM")
     assert one.price.to_dict() == {

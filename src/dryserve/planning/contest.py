@@ -55,20 +55,17 @@ class Contest:
             space.device for space in self._spaces if space.device != best.sized.option.device
         ]
         leaders = self._workers.together([partial(self._best_of, d, best) for d in devices])
-        others = sorted(filter(None, leaders), key=lambda one: one.sized.rank)
-        judge = self._search.judge
-        sizes = [one.sized for one in others if one.sized.rank < best.sized.rank]
-        sizes += self._rivals(best.sized)
+        self.leaders = [best, *sorted(filter(None, leaders), key=lambda one: one.sized.rank)]
+        judge, sizes = self._search.judge, self._rivals(best.sized)
         judge.in_full([sized.keys for sized in sizes], Draw())  # All at once, and kept.
         rivals = [Found(sized, judge.verdict(sized.keys)) for sized in sizes]
-        self.leaders = [best, *(one for one in others if one.sized.rank >= best.sized.rank)]
-        self.rivals = sorted(rivals, key=lambda rival: rival.trials[0].strain)
+        self.rivals = sorted(rivals, key=_distance)
         holding = [rival for rival in rivals if rival.trials[0].holds]
         return min(holding, key=lambda rival: rival.sized.rank, default=None)
 
     def _best_of(self, device: str, best: Found) -> Found | None:
         judge = Judge(self._brief.base, self._workers)
-        search = self._search.narrowed_to(lambda option: option.device == device, judge)
+        search = self._search.beyond(best.sized, device, judge)
         is_long = best.trials[0].tokens > _LONG_RUN_TOKENS
         budget = best.sized.usd_per_hour * (_TIMES_BEST_IF_LONG if is_long else _TIMES_BEST)
         options = next(space.options for space in self._spaces if space.device == device)
@@ -91,14 +88,16 @@ class Contest:
 
     def _rivals(self, best: Sized) -> list[Sized]:
         """`best` less a replica, and of a few devices the cheaper size that came nearest."""
-        failures = sorted(self._search.failures, key=lambda failure: -failure[1].share_run)
+        # Finalists came nearest, and then those that were stopped late.
+        stopped = sorted(self._search.failures, key=lambda failure: -failure[1].share_run)
+        failures = [*self._search.finalists, *(sized for sized, _ in stopped)]
         untried = [option for space in self._spaces for option in space.options + space.too_slow]
         untried.sort(key=lambda option: (option.idle_strain, option.place))
         budget, most = best.usd_per_hour * (1 - 1e-6), self._search.most
         sizes = [Sized(option, min(most, option.replicas_within(budget))) for option in untried]
         sizes.sort(key=lambda sized: sized.replicas < sized.option.fewest)
         by_device: dict[str, Sized] = {}
-        for sized in [*(sized for sized, _ in failures), *sizes]:
+        for sized in [*failures, *sizes]:
             if sized.replicas and sized.usd_per_hour < budget:
                 by_device.setdefault(sized.option.device, sized)
         one_fewer = [Sized(best.option, best.replicas - 1)] * (best.replicas > 1)
@@ -106,3 +105,8 @@ class Contest:
         return one_fewer + [
             sized for sized in nearest if sized.keys not in [s.keys for s in one_fewer]
         ]
+
+
+def _distance(rival: Found) -> tuple[int, float]:
+    """From holding: by the seeds on which it did, and then by how far it misses."""
+    return -sum(trial.holds for trial in rival.trials), rival.trials[0].strain

@@ -11,10 +11,12 @@ from dryserve.planning.workers import Workers
 
 _FRESH = 10_000  # Added to the seed, well away from those that a user would check an answer with.
 _USUAL = (Draw(), *(Draw(_FRESH + n) for n in range(3)))
-_FURTHER = [tuple(Draw(_FRESH + n) for n in range(first, first + 4)) for first in (3, 7, 11)]
+# 64 seeds in all would very likely show a plan that fails one run in twenty.
+_FURTHER = [[Draw(_FRESH + n) for n in range(first, first + 4)] for first in range(3, 63, 4)]
+_MOST_TOKENS = 100_000_000  # In one deployment's runs. Long ones need fewer seeds.
 # A backlog that grows by under 1% of the arrivals is lost in chance, so the load is raised too.
 _LONG = Draw(_FRESH + 100, length=4, load=1.02)
-_SAFE_SIGMAS = 4.0
+_SAFE_SIGMAS = 5.0  # A few seeds can understate the spread, and a tail's own tail is heavy.
 _CLEAR = 0.85  # Of the strain. Below it on two seeds, only a thorough judge tries more.
 
 
@@ -53,11 +55,16 @@ class Judge:
         if all(trial.holds for trial in trials) and max(t.strain for t in trials) > _CLEAR:
             trials = self._run([(keys, draw) for draw in _USUAL], True)
         for draws in _FURTHER if self.thorough else ():
-            if all(trial.holds for trial in trials) and _is_thin(trials):
-                trials += self._run([(keys, draw) for draw in draws], True)
+            if not (all(trial.holds for trial in trials) and _needs_more(trials)):
+                break
+            trials += self._run([(keys, draw) for draw in draws], True)
+        if self.hardest.length == self.hardest.load == 1 and self.thorough:
+            # So that it can be shown on the very traffic on which a cheaper one failed.
+            seen = [trial.draw for trial in trials]
+            trials += [trial for trial in self.screen([keys]) if trial.draw not in seen]
         trials.sort(key=lambda trial: (trial.holds, -trial.strain, trial.share_run))
         if trials[0].holds:
-            draws = (*self._asked, *[self._long] * any(trial.may_build_up for trial in trials))
+            draws = [*self._asked, *[self._long] * any(trial.may_build_up for trial in trials)]
             trials += self._run([(keys, draw) for draw in draws], True)
             trials.sort(key=lambda trial: trial.holds)
         if not trials[0].holds:
@@ -83,6 +90,9 @@ class Judge:
                 f"at {_LONG.load - 1:.0%} more load, {whole.why_not}"
             )
             whole = replace(whole, why_not=why_not)
+        elif whole.why_not and (held := sum(trial.holds for trial in trials)):
+            why_not = f"it holds on {held} of {len(trials)} seeds. On another, {whole.why_not}"
+            whole = replace(whole, why_not=why_not)
         return [whole, *trials[1:]]
 
     def _run(self, jobs: list[tuple[Keys, Draw]], stops_early: bool) -> list[Trial]:
@@ -98,7 +108,7 @@ class Judge:
         return [self._trials[name] for name in names]
 
 
-def _is_thin(trials: list[Trial]) -> bool:
+def _needs_more(trials: list[Trial]) -> bool:
     strains = [trial.strain for trial in trials]
-    spread = _SAFE_SIGMAS * statistics.stdev(strains)
-    return bool(trials[0].targets) and statistics.mean(strains) + spread > 1
+    is_thin = statistics.mean(strains) + _SAFE_SIGMAS * statistics.stdev(strains) > 1
+    return is_thin and bool(trials[0].targets) and sum(t.tokens for t in trials) < _MOST_TOKENS

@@ -6,7 +6,7 @@ It assumes only that an option which fails with some number of replicas fails wi
 import math
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from dryserve.planning.judge import Judge
@@ -39,13 +39,18 @@ class Search:
         self.judge = judge
         self._grain = _FINE if judge.thorough else _COARSE
         self.failures: list[tuple[Sized, Trial]] = []
+        self.finalists: list[Sized] = []  # Those that passed the screen, and then failed.
         options = sorted(options, key=lambda o: (o.place, Sized(o, o.fewest).rank))
         self._ranges = [_Range(option, option.fewest) for option in options]
 
-    def narrowed_to(self, wanted: Callable[[Option], bool], judge: Judge) -> "Search":
-        """With what this one has learnt of those options."""
+    def beyond(self, best: Sized, device: str, judge: Judge) -> "Search":
+        """Of one device, with what this one has learnt, and that nothing cheaper holds."""
         search = Search([], self.most, judge)
-        search._ranges = [replace(r) for r in self._ranges if wanted(r.option)]
+        search._ranges = [
+            _Range(r.option, max(r.lowest, _replicas_cheaper_than(best, r.option) + 1))
+            for r in self._ranges
+            if r.option.device == device
+        ]
         return search
 
     @property
@@ -61,6 +66,7 @@ class Search:
             trials = self.judge.confirm(sized.keys)
             if self._note(*leader, trials[0]):
                 return Found(sized, trials)
+            self.finalists.append(sized)
         return None
 
     def equals(self, leader: Sized) -> list[Sized]:
@@ -85,11 +91,8 @@ class Search:
         is_likely = option.place in (0, leader.option.place)
         if not (self.judge.thorough or is_likely or option.hardware == leader.option.hardware):
             return 0
-        count = option.replicas_within(leader.usd_per_hour)
-        if count and Sized(option, count).rank >= leader.rank:
-            count -= 1
-        is_cheaper = Sized(option, count).rank < leader.rank  # Not if both are free.
-        return count - count // self._grain if is_cheaper else 0
+        count = _replicas_cheaper_than(leader, option)
+        return count - count // self._grain
 
     def _first(
         self, replicas_of: Callable[[Option], int], may_give_up: bool = False
@@ -130,6 +133,13 @@ class Search:
             range_.lowest = count + 1
             self.failures.append((Sized(range_.option, count), trial))
         return trial.holds
+
+
+def _replicas_cheaper_than(leader: Sized, option: Option) -> int:
+    count = option.replicas_within(leader.usd_per_hour)
+    if count and Sized(option, count).rank >= leader.rank:
+        count -= 1
+    return count if Sized(option, count).rank < leader.rank else 0  # Not if both are free.
 
 
 def _replicas_among_first(places: int, usd_per_hour: float, option: Option) -> int:
