@@ -21,7 +21,7 @@ def sweep_headline(sweep: Sweep) -> Headline:
     if len({usd for usd, _ in costs}) > 1:
         usd, row = min(costs, key=lambda pair: pair[0])
         rest += (
-            f" The cheapest that holds is {row_name(row, sweep.keys)}, at {dollars(usd)} "
+            f" The cheapest that passes is {row_name(row, sweep.keys)}, at {dollars(usd)} "
             f"{cost_unit(sweep)}."
         )
     colour: Literal["green", "red"] = "red" if all(map(fault_of, sweep.rows)) else "green"
