@@ -5,8 +5,8 @@ from functools import partial
 
 import dryserve
 from dryserve.cli import answering
-from dryserve.cli.output import check_not_streams, check_outputs, write_text
-from dryserve.cli.scenario_flags import add_scenario_flags, input_files, keys_from
+from dryserve.cli.output import write_text
+from dryserve.cli.scenario_flags import add_scenario_flags, check_files, keys_from
 from dryserve.scenario.load import load
 from dryserve.simulation import run
 
@@ -19,8 +19,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def execute(args: Namespace) -> int:
     keys = keys_from(args)
-    check_not_streams([args.html])
-    check_outputs([args.html] if args.html else [], input_files(args, keys))
+    check_files(args, keys)
     with answering.searching(args) as where:
         capacity = dryserve.capacity(keys, **where)
         is_shown = capacity.scenario and (args.html or not args.json)

@@ -3,7 +3,7 @@
 import gzip
 import io
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
@@ -28,7 +28,7 @@ def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
             raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def check_not_streams(outputs: list[Path | None]) -> None:
+def check_not_streams(outputs: Iterable[Path | None]) -> None:
     """A file is replaced whole, which would wipe out what has been redirected to it."""
     for path in filter(None, outputs):
         with suppress(OSError):

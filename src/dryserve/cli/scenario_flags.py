@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
+from dryserve.cli.output import check_not_streams, check_outputs
 from dryserve.errors import InputError
 from dryserve.scenario.files import files_named
 from dryserve.scenario.load import load, parse_assignment, plain, read
@@ -68,6 +69,13 @@ def keys_from(args: Namespace, own: Iterable[tuple[str, object]] = ()) -> dict[s
         raise InputError("--trace is given twice. To mix traces, make workload a list of streams.")
     flags = [(key, _value(key, texts[-1])) for key, texts in given.items()]
     return read(args.file or {}, [*flags, *own, *map(parse_assignment, args.set)])
+
+
+def check_files(args: Namespace, keys: object, *outputs: Path | None) -> None:
+    """Those that a search writes, with its page."""
+    paths = [path for path in (args.html, *outputs) if path]
+    check_not_streams(paths)
+    check_outputs(paths, input_files(args, keys))
 
 
 def input_files(args: Namespace, scenario: object) -> list[Path]:

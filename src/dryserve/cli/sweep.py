@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import dryserve
 from dryserve.cli import answering
-from dryserve.cli.output import check_not_streams, check_outputs, write_text, write_whole
-from dryserve.cli.scenario_flags import add_scenario_flags, input_files, keys_from
+from dryserve.cli.output import write_text, write_whole
+from dryserve.cli.scenario_flags import add_scenario_flags, check_files, keys_from
 from dryserve.cli.values import by_key, range_of, values_of
 from dryserve.errors import InputError
 from dryserve.scenario.load import load
@@ -53,9 +53,7 @@ def execute(args: Namespace) -> int:
         if value is not None and not tunes:
             raise InputError(f"{flag} is for tuning. Add --minimise or --maximise, and a metric.")
     vary = {key: (range_of if tunes else values_of)(key, text) for key, text in texts.items()}
-    outputs = list(filter(None, (args.csv, args.html, args.export_epp)))
-    check_not_streams(outputs)
-    check_outputs(outputs, input_files(args, [keys, vary]))
+    check_files(args, [keys, vary], args.csv, args.export_epp)
 
     from dryserve.planning.workers import Interrupted  # Kept out of start-up.
 

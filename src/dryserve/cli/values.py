@@ -9,10 +9,11 @@ from dryserve.errors import InputError, quoted
 from dryserve.scenario.keys import takes_text
 from dryserve.scenario.load import parse_assignment
 
+# Not compiled here, which every command's start-up would pay for.
 _NUMBER = r"[-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
-_RANGE = re.compile(rf"({_NUMBER})\s*\.\.\s*({_NUMBER})")
-_PLAIN = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?([eE][-+]?\d{1,2})?")
-_THOUSANDS = re.compile(r"\d,0\d\d(?![\d.])")
+_RANGE = rf"({_NUMBER})\s*\.\.\s*({_NUMBER})"
+_PLAIN = r"-?(0|[1-9]\d{0,17})(\.\d+)?([eE][-+]?\d{1,2})?"
+_THOUSANDS = r"\d,0\d\d(?![\d.])"
 _LONGEST_RANGE = 100_000
 
 
@@ -33,7 +34,7 @@ def by_key(assignments: list[str]) -> dict[str, str]:
 
 def values_of(key: str, text: str) -> list[Any]:
     """YAML values between commas. A range of whole numbers stands for all of them."""
-    if _THOUSANDS.search(text) and not takes_text(key):
+    if re.search(_THOUSANDS, text) and not takes_text(key):
         raise InputError(
             f"{key} is {quoted(text)}: commas part the values, so write 1024 for 1,024."
         )
@@ -47,7 +48,7 @@ def values_of(key: str, text: str) -> list[Any]:
     for value in listed if isinstance(listed, list) else [listed]:
         if takes_text(key):
             values.append(str(value) if type(value) is int else value)
-        elif isinstance(value, str) and _RANGE.fullmatch(value):
+        elif isinstance(value, str) and re.fullmatch(_RANGE, value):
             values += _whole_numbers(key, value)
         else:
             values.append(_number(value))
@@ -58,7 +59,7 @@ def values_of(key: str, text: str) -> list[Any]:
 
 
 def range_of(key: str, text: str) -> tuple[float, float]:
-    if not (match := _RANGE.fullmatch(text)):
+    if not (match := re.fullmatch(_RANGE, text)):
         raise InputError(f"{key} is {quoted(text)}. To be tuned it needs a range, as in 0.0..5.0.")
     low, high = (int(end) if end.lstrip("+-").isdigit() else float(end) for end in match.groups())
     return low, high
@@ -76,5 +77,5 @@ def _whole_numbers(key: str, text: str) -> range:
 
 def _number(value: object) -> object:
     """Scenario syntax leaves numbers as text. Those that could mean nothing else become numbers."""
-    is_plain = isinstance(value, str) and _PLAIN.fullmatch(value) and not value.endswith(".000")
+    is_plain = isinstance(value, str) and re.fullmatch(_PLAIN, value) and not value.endswith(".000")
     return json.loads(str(value)) if is_plain else value

@@ -13,6 +13,7 @@ from dryserve.results.slo import Target
 from dryserve.scenario.load import written
 from dryserve.scenario.schema import Scenario
 from dryserve.workload.request import NEVER, TOO_LONG, US_PER_S, Request
+from dryserve.workload.reuse import EndlessCache
 from dryserve.workload.traffic import Traffic
 
 _BANDS = 6
@@ -43,14 +44,10 @@ class Sample:
 
     def __init__(self, scenario: Scenario, context: int) -> None:
         traffic = Traffic([source.stream for source in sources_of(scenario)], False)
-        seen: dict[int, int] = {}
+        cache = EndlessCache()
         while traffic.next_us != NEVER:
             request = traffic.send()
-            cached = 0
-            for segment, tokens in request.segments:
-                cached += min(tokens, seen.get(segment, 0))
-                seen[segment] = max(tokens, seen.get(segment, 0))
-            request.cached_tokens = min(cached, request.input_tokens - 1)
+            request.cached_tokens = min(cache.add(request), request.input_tokens - 1)
             request.output_tokens = min(request.output_tokens, context - request.input_tokens)
             request.served_tokens = request.output_tokens
             request.end_us = request.arrival_us + _ANSWER_US

@@ -4,13 +4,14 @@ import math
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from dryserve.planning.hopeless import Allowance, Lookout
-from dryserve.planning.loads import heavier, is_steady, longer, slos
+from dryserve.planning.early_stop import lookout_for, most_requests
+from dryserve.planning.loads import heavier, is_steady, longer
 from dryserve.results.figures import figure
 from dryserve.results.schema import Result
 from dryserve.results.slo import Target
+from dryserve.results.verdict import NOTABLE_SHARE
 from dryserve.scenario.load import as_written, load
 from dryserve.scenario.schema import Scenario
 from dryserve.simulation import Run, Simulation, rare_collections
@@ -20,11 +21,10 @@ from dryserve.workload.streams import Source, open_sources
 Keys = dict[str, Any]  # Dotted, as for --set.
 
 _STAYS_IN_RUN = 6  # Sending lasts this many times as long as a request, or a session, stays.
+_ROOM_TO_GROW = 1.2  # In a fuller server they stay longer.
 _LONGEST_RUN = 400_000  # Requests. No run is lengthened beyond it.
 _FIRST_LOOK_EVENTS = 300
 _EVENTS_BETWEEN_INTERRUPTS = 20_000
-_CHANCE_SIGMAS = 5
-_NOTABLE_SHARE = 0.01
 _QUEUE_MATTERS = 1 / 100  # The tail's extra wait, over the sending window.
 
 
@@ -64,11 +64,11 @@ def run_trial(base: dict[str, Any], stops_early: bool, job: tuple[Keys, Draw]) -
         scenario = longer(scenario, draw.length)
     while True:
         simulation = Simulation(scenario, lambda: sources_of(scenario))  # noqa: B023
-        lookout, events = _lookout(simulation), _FIRST_LOOK_EVENTS
+        lookout, events = lookout_for(simulation), _FIRST_LOOK_EVENTS
         while simulation.advance(events):
             sent = simulation.traffic.sent
             if stops_early and (limit := lookout.lost_cause(sent, simulation.cluster)):
-                most = sum(map(_most_requests, simulation.sources))
+                most = sum(map(most_requests, simulation.sources))
                 tokens = sum(int(request.served_tokens) for request in sent)
                 return Trial(
                     draw=draw, limit=limit, tokens=tokens, share_run=len(sent) / (most + 1)
@@ -83,9 +83,8 @@ def run_trial(base: dict[str, Any], stops_early: bool, job: tuple[Keys, Draw]) -
         times = _too_short_by(done) if may_hold and is_steady(scenario) else 1
         if times <= 1 or len(done.requests) * 2 > _LONGEST_RUN:
             return trial
-        scenario = longer(
-            scenario, min(math.ceil(times * 2.4) / 2, _LONGEST_RUN / len(done.requests))
-        )
+        times = math.ceil(2 * times * _ROOM_TO_GROW) / 2  # In halves, which read well.
+        scenario = longer(scenario, min(times, _LONGEST_RUN / len(done.requests)))
 
 
 @rare_collections()
@@ -136,9 +135,9 @@ def _caveat(done: Run) -> str:
     lost = 1 - counts.completed / counts.arrived
     short = sum(r.completed and r.served_tokens < r.output_tokens for r in done.requests)
     doubts = {
-        f"{lost:.0%} of requests are not served.": lost > _NOTABLE_SHARE,
+        f"{lost:.0%} of requests are not served.": lost > NOTABLE_SHARE,
         f"{short / counts.arrived:.0%} of answers are cut short by the context.": (
-            short > _NOTABLE_SHARE * counts.arrived
+            short > NOTABLE_SHARE * counts.arrived
         ),
         "The traffic is too short to be sure.": done.verdict.too_short,
     }
@@ -158,31 +157,3 @@ def _too_short_by(done: Run) -> float:
 
 def _is_open_and_steady(scenario: Scenario) -> bool:
     return is_steady(scenario) and any(stream.rate for _, stream in scenario.streams())
-
-
-def _lookout(simulation: Simulation) -> Lookout:
-    scenario, most = simulation.scenario, list(map(_most_requests, simulation.sources))
-    allowances = [
-        Allowance(key, limit_ms, group, sum(most[index] for index in group))
-        for slo, group in slos(scenario)
-        for key, limit_ms in asdict(slo).items()
-        if limit_ms is not None
-    ]
-    streams, pools = [stream for _, stream in scenario.streams()], simulation.pools
-    most_waiting = math.inf
-    waits_by_design = simulation.gateway.flow_control or any(p.keys.autoscaling for p in pools)
-    if is_steady(scenario) and all(stream.rate for stream in streams) and not waits_by_design:
-        burstiness = min(1, *(stream.burstiness or 1 for stream in streams))
-        most_waiting = _CHANCE_SIGMAS * math.sqrt(sum(most) / burstiness)
-        most_waiting += 2 * len(simulation.cluster.fleet.pods)
-    shares = any(s.prefix or s.distinct_prompts or s.session or s.trace for s in streams)
-    return Lookout(allowances, most_waiting, sum(most) / 2 if shares else 0)
-
-
-def _most_requests(source: Source) -> float:
-    stream, expected = source.workload, source.expected_requests
-    if stream.requests or (stream.trace and expected and not stream.rate):
-        return stream.requests or expected or 0
-    if expected is None:
-        return math.inf
-    return expected + _CHANCE_SIGMAS * math.sqrt(expected / min(1, stream.burstiness or 1))

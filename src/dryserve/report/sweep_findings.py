@@ -6,8 +6,7 @@ from typing import Literal
 from dryserve.planning.answers import Row, Score, Sweep, Tuning
 from dryserve.report.findings import Findings, Headline, as_text
 from dryserve.results.figures import counted, dollars, figure
-
-_KEPT_SHARE = 0.99  # A run that completes fewer is not said to keep up.
+from dryserve.results.verdict import NOTABLE_SHARE
 
 
 def sweep_headline(sweep: Sweep) -> Headline:
@@ -34,7 +33,7 @@ def fault_of(row: Row) -> str | None:
     if row.result.overloaded:
         return "overloaded"
     counts = row.result.requests
-    if not row.targets and counts.completed < _KEPT_SHARE * counts.arrived:
+    if not row.targets and counts.completed < (1 - NOTABLE_SHARE) * counts.arrived:
         return "loses requests"
     return "SLO missed" if row.result.slo.met is False else None
 

@@ -9,7 +9,7 @@ from dryserve.results.slo import Target
 from dryserve.workload.request import TOO_LONG
 
 _NEAR_SATURATION = 0.8  # Past it, steps that are a quarter slower could not keep up.
-_NOTABLE_SHARE = 0.01  # Of requests: enough to move a P99.
+NOTABLE_SHARE = 0.01  # Of requests: enough to move a P99.
 _SHORT_RUN = 1 / 4  # Mean E2E over the sending window.
 
 
@@ -26,11 +26,11 @@ class Verdict(Struct, frozen=True, kw_only=True):
 
     @property
     def loses_requests(self) -> bool:
-        return self.lost > _NOTABLE_SHARE
+        return self.lost > NOTABLE_SHARE
 
     @property
     def lacks_replicas(self) -> bool:
-        return self.stranded > _NOTABLE_SHARE
+        return self.stranded > NOTABLE_SHARE
 
     @property
     def near_saturation(self) -> bool:

@@ -6,7 +6,7 @@ from dryserve.planning.commands.traffic.arrivals import add_load, add_measured_a
 from dryserve.planning.commands.traffic.draft import StreamDraft
 from dryserve.planning.commands.traffic.random_dataset import add_random
 from dryserve.planning.commands.traffic.spread import uneven
-from dryserve.workload.request import Request
+from dryserve.workload.reuse import EndlessCache
 
 
 def add_likeness(draft: StreamDraft) -> None:
@@ -26,7 +26,7 @@ def add_likeness(draft: StreamDraft) -> None:
     else:
         add_measured_arrivals(draft)
 
-    reused = _reused_tokens(sent)
+    reused = list(map(EndlessCache().add, sent))
     shared = round(fmean(reused))
     if shared:
         draft.notes.append(
@@ -43,19 +43,3 @@ def add_likeness(draft: StreamDraft) -> None:
         uneven(fmean(answers), pstdev(answers)),
         "have",
     )
-
-
-def _reused_tokens(requests: list[Request]) -> list[int]:
-    """For each prompt, the leading tokens that an endless cache would already hold."""
-    known: dict[tuple[int, int], list[int]] = {}  # (parent, segment id) to [node, most tokens].
-    counts = []
-    for request in requests:
-        parent, reused, matches = -1, 0, True
-        for segment, tokens in request.segments:
-            node = known.setdefault((parent, segment), [len(known), 0])
-            if matches:
-                reused += min(tokens, node[1])
-            matches = matches and tokens <= node[1]
-            parent, node[1] = node[0], max(tokens, node[1])
-        counts.append(min(reused, request.input_tokens))
-    return counts
