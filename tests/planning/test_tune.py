@@ -1,9 +1,11 @@
 import json
+import re
 import statistics
 
 import pytest
 
 import dryserve
+from dryserve.planning.given_values import given_values
 
 from planning.cases import rerun
 from support import command, scenario
@@ -52,6 +54,49 @@ def test_the_slo_bounds_what_is_gained():
     assert 0.5 < tuning.tuned.values[SHARE] < 37 / 50
     assert max(tuning.trials, key=lambda trial: trial.mean).why_not
     assert tuning.baseline.why_not
+    # It serves fewer than the given 0.9 did, but that one missed the SLO.
+    assert tuning.gain_interval[1] < 0
+    assert not tuning.given_is_better
+
+
+def test_a_short_search_keeps_given_values_that_it_cannot_beat():
+    asked = scenario(TRAFFIC, replicas=2, gateway={"routing": {"name": Split, "share": 0.5}})
+    tuning = dryserve.tune(
+        asked, {SHARE: (0.5, 1.0)}, minimise="ttft_ms.mean", trials=3, processes=1
+    )
+    assert (tuning.tuned.values, tuning.gain) == ({SHARE: 0.5}, 0)
+
+
+@pytest.mark.parametrize(
+    ("gateway", "key", "span", "first"),
+    [
+        ({"routing": Split}, SHARE, (0.0, 1.0), 0.9),
+        ({"routing": Split}, SHARE, (0.0, 0.8), None),
+        ({"routing": Split}, SHARE, (0, 1), None),
+        ({"routing": {"name": Split, "share": "0.25"}}, SHARE, (0.0, 1.0), 0.25),
+        ({"admission": "slo-aware"}, "gateway.admission.margin", (0.0, 0.5), 0.1),
+        ({"scorers": {"queue-scorer": 7}}, "gateway.scorers.queue-scorer", (0, 9), 7),
+        ({"scorers": {"queue-scorer": {}}}, "gateway.scorers.queue-scorer.weight", (0, 9), 1),
+        ({}, "workload.rate", (1.0, 99.0), 50.0),
+        ({}, "deployment.engine.max_num_seqs", (1, 9999), None),
+        ({"routing": {}}, "gateway.routing.name", (0, 1), None),
+    ],
+)
+def test_the_first_trial_has_the_scenarios_own_value(gateway, key, span, first):
+    values = given_values(scenario(TRAFFIC, gateway=gateway), {key: span})
+    assert (values.get(key), type(values.get(key))) == (first, type(first))
+
+
+def test_a_tuning_that_does_worse_says_to_keep_the_given_values(tmp_path):
+    # llm-d's weights seek out a cached prefix, and every one in this range shuns it.
+    prefixes = TRAFFIC | {"rate": 5, "prefix": {"tokens": 960, "groups": 40}}
+    (tmp_path / "s.json").write_text(json.dumps(scenario(prefixes, replicas=3)))
+    flags = ["--vary", "gateway.scorers.prefix-cache-scorer=-9.0..-1.0", "--trials", 1]
+    flags += ["--maximise", "kv.prefix_hit_rate", "--export-epp", "epp.yaml"]
+    done = command("sweep", "s.json", *flags, "--processes", 1, cwd=tmp_path)
+    assert done.stdout.startswith("Keep the values as given")
+    assert re.search(r"a loss of \d.*interval \d", " ".join(done.stdout.split()))
+    assert "epp.yaml: Its values do worse" in done.stderr
 
 
 def test_an_slo_that_no_trial_holds_gives_no_tuning():

@@ -103,6 +103,8 @@ def _deliver(
             if tuned:
                 text, notes = _epp_config(load(tuned))
                 write_text(args.export_epp, text)
+                if not isinstance(answer, Sweep) and answer.given_is_better:
+                    notes = ["Its values do worse than the scenario's own.", *notes]
             for note in notes:
                 print(f"{args.export_epp}: {note}", file=sys.stderr)
         if args.html:

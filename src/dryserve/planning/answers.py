@@ -145,6 +145,12 @@ class Tuning(Answer, frozen=True, kw_only=True):
     interrupted: bool = False
     notes: list[str] = []
 
+    @property
+    def given_is_better(self) -> bool:
+        """The scenario holds as it was given, and clearly beats the best trial."""
+        holds = self.baseline is not None and not self.baseline.why_not
+        return holds and self.gain_interval is not None and self.gain_interval[1] < 0
+
 
 def _for_json(value: Any) -> Any:
     if isinstance(value, Result):

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from dryserve.errors import InputError, quoted
 from dryserve.planning.answers import Score, Tuning
+from dryserve.planning.given_values import given_values
 from dryserve.planning.metrics import metric_of
 from dryserve.planning.sweep import check_apart, keep_default_scorers
 from dryserve.planning.trial import Draw, Keys, judged, run_whole
@@ -92,6 +93,7 @@ def _search(tuning: Tuning, count: int, base: dict[str, Any], workers: Workers) 
     with _quiet_optuna():
         sampler = optuna.samplers.TPESampler(seed=tuning.tuning_seeds[0] % 2**32)
         study = optuna.create_study(sampler=sampler)
+        study.enqueue_trial(given_values(base, tuning.ranges))  # Often the one to beat.
         while left := count - len(tuning.trials):
             asked = [study.ask() for _ in range(min(left, _TRIALS_AT_ONCE))]
             points = [

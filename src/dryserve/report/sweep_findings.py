@@ -87,10 +87,14 @@ def tuning_headline(tuning: Tuning) -> Headline:
     if tuning.gain is None or tuning.gain_interval is None:
         return Headline("Tuned:", f" {metric} is {figure(tuned.mean)} {seeds}.", "green")
     low, high = tuning.gain_interval
+    change = f"gain of {tuning.gain:.1%} (95% interval {low:.1%} to {high:.1%})"
+    if high < 0:
+        change = f"loss of {-tuning.gain:.1%} (95% interval {-high:.1%} to {-low:.1%})"
     rest = (
-        f" {metric} goes from {figure(baseline.mean)} to {figure(tuned.mean)} {seeds}, a gain of "
-        f"{tuning.gain:.1%} (95% interval {low:.1%} to {high:.1%})."
+        f" {metric} goes from {figure(baseline.mean)} to {figure(tuned.mean)} {seeds}, a {change}."
     )
+    if tuning.given_is_better:
+        return Headline("Keep the values as given:", f" with the best trial's,{rest}", "yellow")
     if low > 0:
         return Headline("Tuned:", rest, "green")
     if baseline.why_not:
