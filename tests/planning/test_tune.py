@@ -2,10 +2,12 @@ import json
 import re
 import statistics
 
+import numpy as np
 import pytest
 
 import dryserve
 from dryserve.planning.given_values import given_values
+from dryserve.report.sweep_findings import tuning_headline
 
 from planning.cases import rerun
 from support import command, scenario
@@ -25,6 +27,15 @@ class Split:
         goes_first = self.owed >= 1
         self.owed -= goes_first
         return endpoints[not goes_first]
+
+
+ENDLESS = []
+ENDLESS.append(ENDLESS)
+FOUR = np.int64(4)
+
+
+def odd_defaults(query, endpoints, count=FOUR, graph=ENDLESS):
+    return endpoints[0]
 
 
 def tune(slo=None, ranges=None, **goal):
@@ -77,6 +88,10 @@ def test_a_short_search_keeps_given_values_that_it_cannot_beat():
         ({"admission": "slo-aware"}, "gateway.admission.margin", (0.0, 0.5), 0.1),
         ({"scorers": {"queue-scorer": 7}}, "gateway.scorers.queue-scorer", (0, 9), 7),
         ({"scorers": {"queue-scorer": {}}}, "gateway.scorers.queue-scorer.weight", (0, 9), 1),
+        ({}, "gateway.scorers.active-request-scorer", (0.0, 9.0), 0.0),
+        ({"flow_control": True}, "gateway.flow_control.ceiling", (0.5, 1.0), 1.0),
+        ({"routing": odd_defaults}, "gateway.routing.count", (1, 9), 4),
+        ({}, "deployment.replicas", (1, 9), 1),
         ({}, "workload.rate", (1.0, 99.0), 50.0),
         ({}, "deployment.engine.max_num_seqs", (1, 9999), None),
         ({"routing": {}}, "gateway.routing.name", (0, 1), None),
@@ -85,6 +100,33 @@ def test_a_short_search_keeps_given_values_that_it_cannot_beat():
 def test_the_first_trial_has_the_scenarios_own_value(gateway, key, span, first):
     values = given_values(scenario(TRAFFIC, gateway=gateway), {key: span})
     assert (values.get(key), type(values.get(key))) == (first, type(first))
+
+
+def test_a_key_that_the_scenario_lacks_leaves_the_others_their_values():
+    asked = scenario({"requests": 50}, gateway={"retries": 2})
+    ranges = {"workload.rate": (1, 9), "gateway.retries": (0, 5)}
+    assert given_values(asked, ranges) == {"gateway.retries": 2}
+
+
+def test_a_given_value_is_not_rounded():
+    asked = scenario(TRAFFIC | {"rate": 12.344})
+    goal = {"maximise": "throughput.requests_per_s", "trials": 2, "processes": 1}
+    tuning = dryserve.tune(asked, {"workload.rate": (1.0, 12.344)}, **goal)
+    assert (tuning.tuned.values, tuning.tuned_is) == ({"workload.rate": 12.344}, "unclear")
+
+
+@pytest.mark.parametrize(
+    ("burst", "tuned_is", "lead"),
+    [((1100, 1500), "worse", "Keep the values"), ((10**7, 10**8), "unclear", "No clear gain")],
+)
+def test_a_baseline_of_zero_is_still_compared(burst, tuned_is, lead):
+    # A bucket of one prompt refuses a request that comes within 5 ms of the last.
+    bucket = {"name": "token-bucket", "tokens_per_s": 200_000, "burst_tokens": 10**6}
+    asked = scenario(TRAFFIC, replicas=3, slo={"ttft_p50_ms": 1000}, gateway={"admission": bucket})
+    goal = {"minimise": "requests.rejected", "trials": 1, "processes": 1}
+    tuning = dryserve.tune(asked, {"gateway.admission.burst_tokens": burst}, **goal)
+    assert (tuning.baseline.mean, tuning.gain, tuning.to_dict()["tuned_is"]) == (0, None, tuned_is)
+    assert tuning_headline(tuning).lead.startswith(lead)
 
 
 def test_a_tuning_that_does_worse_says_to_keep_the_given_values(tmp_path):

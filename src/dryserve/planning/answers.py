@@ -1,7 +1,7 @@
 """What `capacity`, `plan`, `sweep` and `tune` return. docs/planning.md and sweeps.md define it."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -140,6 +140,7 @@ class Tuning(Answer, frozen=True, kw_only=True):
     tuned: Score | None = None
     gain: float | None = None  # Of the mean, as a share of the baseline's; above 0 is better.
     gain_interval: tuple[float, float] | None = None  # 95%.
+    tuned_is: Literal["better", "worse", "unclear"] | None = None  # Also where the baseline is 0.
     scenario: dict[str, Any] | None = None  # With the tuned values.
     result: Result | None = None  # Of that scenario.
     interrupted: bool = False
@@ -148,8 +149,7 @@ class Tuning(Answer, frozen=True, kw_only=True):
     @property
     def given_is_better(self) -> bool:
         """The scenario holds as it was given, and clearly beats the best trial."""
-        holds = self.baseline is not None and not self.baseline.why_not
-        return holds and self.gain_interval is not None and self.gain_interval[1] < 0
+        return self.tuned_is == "worse" and self.baseline is not None and not self.baseline.why_not
 
 
 def _for_json(value: Any) -> Any:

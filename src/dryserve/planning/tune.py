@@ -93,12 +93,15 @@ def _search(tuning: Tuning, count: int, base: dict[str, Any], workers: Workers) 
     with _quiet_optuna():
         sampler = optuna.samplers.TPESampler(seed=tuning.tuning_seeds[0] % 2**32)
         study = optuna.create_study(sampler=sampler)
-        study.enqueue_trial(given_values(base, tuning.ranges))  # Often the one to beat.
+        given = given_values(base, tuning.ranges)  # Often the one to beat.
+        study.enqueue_trial(given)
         while left := count - len(tuning.trials):
             asked = [study.ask() for _ in range(min(left, _TRIALS_AT_ONCE))]
             points = [
                 {k: _suggest(t, k, *span) for k, span in tuning.ranges.items()} for t in asked
             ]
+            if not tuning.trials:
+                points[0] |= given  # Not rounded.
             scored = _scores(tuning, points, tuning.tuning_seeds, base, workers)
             for trial, (score, loss) in zip(asked, scored, strict=True):
                 tuning.trials.append(score)
@@ -155,14 +158,18 @@ def _on_held_out_seeds(
     tuning = replace(
         tuning, baseline=given, tuned=tuned, scenario=as_written(scenario), result=result
     )
-    if not given.mean or tuned.mean is None:
+    if given.mean is None or tuned.mean is None:
         return tuning
-    unit = abs(given.mean) * (1 if tuning.maximise else -1)
+    sign = 1 if tuning.maximise else -1
     pairs = zip(given.by_seed, tuned.by_seed, strict=True)
-    gains = [((after or 0.0) - (before or 0.0)) / unit for before, after in pairs]
+    gains = [((after or 0.0) - (before or 0.0)) * sign for before, after in pairs]
     gain = statistics.fmean(gains) + 0.0  # Not minus zero.
     margin = _STUDENT_T * statistics.stdev(gains) / math.sqrt(len(gains))
-    return replace(tuning, gain=gain, gain_interval=(gain - margin, gain + margin))
+    low, high = gain - margin, gain + margin
+    tuning = replace(tuning, tuned_is="better" if low > 0 else "worse" if high < 0 else "unclear")
+    if not (unit := abs(given.mean)):
+        return tuning
+    return replace(tuning, gain=gain / unit, gain_interval=(low / unit, high / unit))
 
 
 @contextmanager

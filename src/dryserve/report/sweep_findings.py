@@ -84,22 +84,33 @@ def tuning_headline(tuning: Tuning) -> Headline:
     seeds = f"on {counted(len(tuning.held_out_seeds), 'seed')} that it was not tuned on"
     if tuned.why_not:
         return Headline("The tuning does not hold:", f" {seeds}, {tuned.why_not}.", "red")
-    if tuning.gain is None or tuning.gain_interval is None:
+    if tuning.tuned_is is None:
         return Headline("Tuned:", f" {metric} is {figure(tuned.mean)} {seeds}.", "green")
-    low, high = tuning.gain_interval
-    change = f"gain of {tuning.gain:.1%} (95% interval {low:.1%} to {high:.1%})"
-    if high < 0:
-        change = f"loss of {-tuning.gain:.1%} (95% interval {-high:.1%} to {-low:.1%})"
-    rest = (
-        f" {metric} goes from {figure(baseline.mean)} to {figure(tuned.mean)} {seeds}, a {change}."
-    )
+    rest = f" {metric} goes from {figure(baseline.mean)} to {figure(tuned.mean)} {seeds}"
+    rest += f"{_change(tuning)}."
     if tuning.given_is_better:
         return Headline("Keep the values as given:", f" with the best trial's,{rest}", "yellow")
-    if low > 0:
+    if tuning.tuned_is == "better":
         return Headline("Tuned:", rest, "green")
     if baseline.why_not:
         return Headline("Tuned to hold the SLO:", rest, "green")
     return Headline("No clear gain:", rest, "yellow")
+
+
+def _change(tuning: Tuning) -> str:
+    if tuning.gain is None or tuning.gain_interval is None:
+        return ""
+    word, sign = ("loss", -1) if tuning.tuned_is == "worse" else ("gain", 1)
+    low, high = sorted(sign * end for end in tuning.gain_interval)
+    return (
+        f", a {word} of {_percent(sign * tuning.gain)} (95% interval {_percent(low)} to "
+        f"{_percent(high)})"
+    )
+
+
+def _percent(share: float) -> str:
+    """One that is not 0 never reads as 0, since its sign decides the verdict."""
+    return f"{100 * share:.1g}%" if 0 < abs(share) < 0.001 else f"{share:.1%}"
 
 
 def tuning_findings(tuning: Tuning) -> Findings:
