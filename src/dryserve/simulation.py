@@ -34,7 +34,7 @@ class Run(Struct, frozen=True):
 
     result: Result
     model: Model
-    gpu: Gpu
+    gpu: Gpu | None  # None for another kind of device.
     tp: int
     verdict: Verdict
     requests: list[Request]
@@ -115,7 +115,12 @@ class Simulation:
         setup = Setup(self.scenario, gateway, list(dict.fromkeys(warnings)), assumptions)
         result, verdict = summarise(requests, self.cluster, setup)
         steps = [step for pod in self.cluster.fleet.pods for step in pod.tally.steps or ()]
-        model, gpu, layout = pools[0].server.model, pools[0].server.gpu, pools[0].server.layout
+        model, device, layout = (
+            pools[0].server.model,
+            pools[0].server.device,
+            pools[0].server.layout,
+        )
+        gpu = device if isinstance(device, Gpu) else None
         return Run(result, model, gpu, layout.tp, verdict, requests, steps, layout, pools)
 
 

@@ -1,8 +1,7 @@
 """Properties of any cluster, and the shortcuts against their slow twins."""
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from dryserve.cluster.pool import Pool
 from dryserve.cluster.wiring import build_cluster

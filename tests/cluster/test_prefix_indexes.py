@@ -1,8 +1,7 @@
 from collections import OrderedDict
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from cluster.parts import assembly, at, endpoints, query
 from support import detailed, shared, simulate

@@ -1,8 +1,7 @@
 """Dense steps, number formats and links."""
 
 import pytest
-from hypothesis import assume, given, settings
-from hypothesis import strategies as st
+from hypothesis import assume, given, settings, strategies as st
 from msgspec.structs import replace
 
 from dryserve.catalog.devices import find_gpu, gpus

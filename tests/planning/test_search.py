@@ -1,8 +1,7 @@
 """The search alone, on made-up options whose true sizes are known."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from dryserve.planning.option import Option, Sized
 from dryserve.planning.search import Search

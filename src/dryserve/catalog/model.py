@@ -16,7 +16,10 @@ BYTES_PER_WEIGHT: dict[str, float] = {
     "int4": 0.5 + 2.5 / 128,  # A 16-bit scale and a 4-bit zero point.
     "mxfp4": 0.5 + 1 / 32,
     "nvfp4": 0.5 + 1 / 16,
+    "q8_0": 34 / 32,
+    "q4_k_m": 144 / 256,  # Most of its tensors. Some are wider.
 }
+GGUF_FORMATS = ("q8_0", "q4_k_m")  # llama.cpp's own.
 
 
 class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -51,6 +54,7 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     symmetric: bool = False  # Its int4 groups have no zero point.
     kv_dtype: Literal["16-bit", "fp8"] = "16-bit"  # What kv_cache_dtype "auto" gives.
     source: str = ""
+    pooling: Literal["embed", "score"] | None = None  # An encoder's output. It has no LM head.
 
     @property
     def attention_layers(self) -> int:

@@ -5,12 +5,11 @@ from functools import cache
 from msgspec import Struct
 
 from dryserve.catalog.devices import find_gpu
+from dryserve.catalog.rental import OWN as OWN, Rental
 from dryserve.catalog.tables import read_rows
 from dryserve.errors import InputError, did_you_mean, quoted
 from dryserve.scenario.keys import checked_value
 from dryserve.scenario.schema import NotNegative, Prices
-
-OWN = "your own"  # In place of a provider.
 
 
 class Price(Struct, frozen=True, kw_only=True):
@@ -59,3 +58,17 @@ def price_of(device: str, keys: Prices) -> Price | None:
     return Price(
         provider=OWN, instance="", device=device, gpus=1, usd_per_hour=own[device], source=OWN
     )
+
+
+def gpu_rental(device: str, gpus: int, keys: Prices, spot: bool) -> Rental | None:
+    price = price_of(device, keys)
+    if price is None:
+        return None
+    usd_per_hour = price.usd_per_gpu_hour * gpus
+    if price.provider == OWN:
+        return Rental(usd_per_hour=usd_per_hour, provider=OWN)
+    note = (
+        f"${price.usd_per_gpu_hour:.2f} a GPU-hour is the lowest on-demand price listed for "
+        f"{device}{' by that provider' * bool(keys.provider)} ({price.provider}, {price.date})."
+    )
+    return Rental(usd_per_hour=usd_per_hour, provider=price.provider, date=price.date, note=note)

@@ -18,7 +18,7 @@ class Dispatcher:
         self.clock = fleet.clock
         self.index = index
         self.watchers = watchers
-        self.has_losses: bool = any(pool.keys.losses for pool in fleet.pools.values())
+        self.has_losses: bool = any(pool.may_lose_replicas for pool in fleet.pools.values())
 
     def look_up(self, flight: Flight) -> None:
         if self.index is not None and flight.lane.endpoints:

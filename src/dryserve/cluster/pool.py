@@ -1,12 +1,10 @@
 """A pool of equal replicas: what they are, what they cost, and how long one takes to start."""
 
-from dryserve.catalog.prices import OWN, price_of
 from dryserve.cluster.pod import Pod
+from dryserve.engine.any_server import start_any_server
+from dryserve.engine.new_replica import new_replica
 from dryserve.engine.replica import Replica
-from dryserve.engine.server import start_server
 from dryserve.hardware.gpu.constants import Constants
-from dryserve.hardware.gpu.power import power_assumptions
-from dryserve.hardware.gpu.rates import rate_assumptions
 from dryserve.hardware.step import BatchShape
 from dryserve.scenario.schema import Prices, Scenario
 from dryserve.workload.request import US_PER_S
@@ -20,13 +18,9 @@ class Pool:
     def __init__(self, scenario: Scenario, index: int, table: Constants) -> None:
         self.name = scenario.pool_names()[index]
         self.place, self.keys = scenario.pools()[index]
-        self.server, self.warnings = start_server(scenario, index)
+        self.server, self.warnings = start_any_server(scenario, index)
         self.timer, self.host = self.server.timer(table), self.server.host(table)
-        model, gpu, layout = self.server.model, self.server.gpu, self.server.layout
-        self.assumptions = [
-            *rate_assumptions(model, gpu, layout.gpus),
-            *power_assumptions(gpu, table.fitted),
-        ]
+        self.assumptions = self.server.assumptions(table)
         if self.keys.slowdown > 1:
             self.assumptions.append(
                 f"Steps take {self.keys.slowdown:g} times as long ({self.place}.slowdown)."
@@ -39,9 +33,12 @@ class Pool:
         self.lost: dict[int, Pod] = {}  # By the place in `losses`.
         self.peak_replicas = 0
 
+    @property
+    def may_lose_replicas(self) -> bool:
+        return bool(self.keys.losses)
+
     def new_replica(self, keep_steps: bool = False) -> Replica:
-        server = self.server
-        return Replica(server.settings, self.timer, server.gpu.family, keep_steps, self.host)
+        return new_replica(self.server, self.timer, self.host, keep_steps)
 
     def prefill_tokens_per_s(self) -> float:
         """Of one replica, on one prompt that fills a step."""
@@ -53,24 +50,18 @@ class Pool:
         return tokens * self.server.layout.pp / self.timer.price(shape, 0)[0]
 
     def _price(self, keys: Prices) -> float | None:
-        gpu = self.server.gpu
-        price = price_of(gpu.name, keys)
+        rental = self.server.rental(keys, False)
         if self.keys.usd_per_hour is not None:
             return self.keys.usd_per_hour
-        if price is None:
+        if rental is None:
             where = f" at {keys.provider}" if keys.provider else ""
             self.warnings.append(
-                f"The catalogue has no price for {gpu.name}{where}: set {self.place}.usd_per_hour."
+                f"The catalogue has no price for {self.server.device.name}{where}: set "
+                f"{self.place}.usd_per_hour."
             )
             return None
-        if price.provider != OWN:
-            which = "" if self.place == "deployment" else f" for {gpu.name}"
-            which += " by that provider" * bool(keys.provider)
-            self.assumptions.append(
-                f"${price.usd_per_gpu_hour:.2f} a GPU-hour is the lowest on-demand price "
-                f"listed{which} ({price.provider}, {price.date})."
-            )
-        return price.usd_per_gpu_hour * self.server.layout.gpus
+        self.assumptions.append(rental.note)
+        return rental.usd_per_hour
 
     def _cold_start_us(self) -> int:
         keys = self.keys

@@ -14,18 +14,36 @@ STREAM_US_PER_TOKEN: Final = 39.0
 
 
 def front_end_us(input_tokens: i64) -> i64:
-    return i64(_REQUEST_US + _TOKENISE_US_PER_TOKEN * float(input_tokens) + 0.5)
+    return HostCosts(0, 0.0, 0.0).front_end_us(input_tokens)
 
 
-class Host:
-    def __init__(self, fitted: Fitted, engine: str, slowdown: float = 1.0) -> None:
-        # All else between the client and the scheduler.
-        self.hand_over_us: i64 = round(fitted.engines[engine].hand_over_us)
-        self.step_us: float = slowdown * fitted.shared.host_step_us
-        self.step_us_per_sequence: float = slowdown * fitted.shared.host_us_per_sequence
+class HostCosts:
+    """The front end's figures are those of a Python server, until they are set."""
+
+    def __init__(self, hand_over_us: i64, step_us: float, step_us_per_sequence: float) -> None:
+        self.hand_over_us = hand_over_us  # All else between the client and the scheduler.
+        self.step_us = step_us
+        self.step_us_per_sequence = step_us_per_sequence
+        self.request_us: float = _REQUEST_US
+        self.tokenise_us_per_token: float = _TOKENISE_US_PER_TOKEN
+        self.stream_us_per_token: float = STREAM_US_PER_TOKEN
+
+    def front_end_us(self, input_tokens: i64) -> i64:
+        return i64(self.request_us + self.tokenise_us_per_token * float(input_tokens) + 0.5)
 
     def prepare_step_us(self, sequences: i64) -> i64:
         return i64(self.step_us + self.step_us_per_sequence * float(sequences) + 0.5)
+
+
+class Host(HostCosts):
+    """Of a GPU server."""
+
+    def __init__(self, fitted: Fitted, engine: str, slowdown: float = 1.0) -> None:
+        super().__init__(
+            round(fitted.engines[engine].hand_over_us),
+            slowdown * fitted.shared.host_step_us,
+            slowdown * fitted.shared.host_us_per_sequence,
+        )
 
 
 def overlapped_us(device_us: float, host_us: float) -> float:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from dryserve.catalog.model import BYTES_PER_WEIGHT
+from dryserve.catalog.model import BYTES_PER_WEIGHT, GGUF_FORMATS
 from dryserve.engine.layouts import expert_groups_that_work
 from dryserve.engine.settings import EngineSettings
 from dryserve.engine.sizing import SHORTEST_MODEL_LEN, Launch, attempt
@@ -17,7 +17,8 @@ def check_flags(launch: Launch) -> None:
     model, release, flags = launch.model, launch.release, launch.flags
     family = launch.gpu.family
     if (family, model.weight_dtype) in release.cannot_load:
-        others = ", ".join(d for d in BYTES_PER_WEIGHT if (family, d) not in release.cannot_load)
+        formats = (name for name in BYTES_PER_WEIGHT if name not in GGUF_FORMATS)
+        others = ", ".join(name for name in formats if (family, name) not in release.cannot_load)
         raise InputError(
             f"deployment.device: {release.title} {release.version} cannot load "
             f"{model.weight_dtype} weights on {launch.gpu.name}. Use another GPU, or set "

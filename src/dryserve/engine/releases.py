@@ -9,7 +9,13 @@ from dryserve.catalog.devices import Gpu
 from dryserve.hardware.gpu.layout import Layout
 from dryserve.hardware.gpu.memory import MemoryRules
 
-_TITLES = {"vllm": "vLLM", "sglang": "SGLang", "trtllm": "TensorRT-LLM"}
+_TITLES = {
+    "vllm": "vLLM",
+    "sglang": "SGLang",
+    "trtllm": "TensorRT-LLM",
+    "llama.cpp": "llama.cpp",
+    "pim": "pipeline slots",
+}
 # Below this many GiB: the prefill chunk, then the largest graph with tp under 4, and from 4.
 _SGLANG_TIERS = (
     (20, 2048, 8, 8),
@@ -169,7 +175,16 @@ _TRTLLM = replace(
     keeps_prompts_whole=True,
     graphs_hold_prefills=False,
 )
-_BY_ENGINE = {"vllm": RELEASES, "sglang": (_SGLANG,), "trtllm": (_TRTLLM,)}
+_LLAMA_CPP = replace(_V27, engine="llama.cpp", version="b4753")
+# No real engine drives processing-in-memory. Its steps are one token a query, even for a lone one.
+_PIM = replace(_V27, engine="pim", version="", caps_lone_request=True)
+_BY_ENGINE = {
+    "vllm": RELEASES,
+    "sglang": (_SGLANG,),
+    "trtllm": (_TRTLLM,),
+    "llama.cpp": (_LLAMA_CPP,),
+    "pim": (_PIM,),
+}
 
 
 def nearest_release(version: str | None, engine: str = "vllm") -> Release:

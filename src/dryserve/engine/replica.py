@@ -6,7 +6,7 @@ from mypy_extensions import i64
 
 from dryserve.engine.batch import Batch
 from dryserve.engine.graphs import padding_tables
-from dryserve.engine.host import STREAM_US_PER_TOKEN, Host, front_end_us, overlapped_us
+from dryserve.engine.host import Host, HostCosts, overlapped_us
 from dryserve.engine.loop import Service
 from dryserve.engine.releases import nearest_release
 from dryserve.engine.scheduler import Scheduler
@@ -15,8 +15,7 @@ from dryserve.engine.settings import EngineSettings
 from dryserve.engine.stages import Stages
 from dryserve.engine.tally import Step, Tally
 from dryserve.hardware.gpu.constants import constants
-from dryserve.hardware.gpu.step_time import StepTimer
-from dryserve.hardware.step import HOST_CPU, MEMORY_BANDWIDTH
+from dryserve.hardware.step import HOST_CPU, MEMORY_BANDWIDTH, Timer
 from dryserve.workload.request import NEVER, TOO_LONG, Request
 
 
@@ -24,21 +23,21 @@ class Replica(Service):
     def __init__(
         self,
         settings: EngineSettings,
-        timer: StepTimer,
-        gpu_family: str,
+        timer: Timer,
+        gpu_family: str,  # Empty for a device with no CUDA graphs.
         keep_steps: bool,
-        host: Host | None = None,
+        host: HostCosts | None = None,
     ) -> None:
         super().__init__()
         release = nearest_release(settings.version, settings.name)
         self.scheduler = Scheduler(settings, release)
         self.timer = timer
-        self.host: Host = host or Host(constants().fitted, settings.name)
+        self.host: HostCosts = host or Host(constants().fitted, settings.name)
         self.stages = Stages(settings.pipeline_parallel_size)
         self.max_model_len: i64 = settings.max_model_len
         # A pipeline queues no batch beyond one for each stage, so async scheduling changes nothing.
         self.overlaps: bool = settings.async_scheduling and settings.pipeline_parallel_size == 1
-        self.reach: i64 = timer.attention.reach
+        self.reach: i64 = timer.reach
         self.mixed_graphs, self.decode_graphs = padding_tables(settings, release, gpu_family)
 
         self.tally = Tally(keep_steps)
@@ -64,7 +63,7 @@ class Replica(Service):
     def accept(self, request: Request, now_us: i64) -> Sequence | None:
         """The front end tokenises one request at a time, and refuses those that are too long."""
         request.routed_us = now_us
-        work_us = front_end_us(request.input_tokens)
+        work_us = self.host.front_end_us(request.input_tokens)
         self.tally.front_end_us += work_us
         self._front_end_free_us = max(self._front_end_free_us, now_us) + work_us
         ready_us = self._front_end_free_us + self.host.hand_over_us
@@ -123,14 +122,14 @@ class Replica(Service):
             batch.end_us = now_us
             return now_us
         if self.reach:
-            batch.measure_local(self.reach, self.timer.attention.chunked)
+            batch.measure_local(self.reach, self.timer.chunked)
         graphs = self.mixed_graphs if shape.prefills else self.decode_graphs
         graph_tokens: i64 = graphs[shape.tokens] if shape.tokens < len(graphs) else 0
         seconds, limit = self.timer.price(shape, graph_tokens)
         self.tally.joules_above_idle += self.timer.joules_above_idle
         device_us = i64(seconds * 1e6) + 1  # Rounded up, so that no step beats the physics.
         host_us = self.host.prepare_step_us(shape.sequences)
-        stream_us = i64(STREAM_US_PER_TOKEN * float(shape.sequences))
+        stream_us = i64(self.host.stream_us_per_token * float(shape.sequences))
         stages = self.stages
         stage_us = device_us if stages.count == 1 else device_us // stages.count
         if max(host_us, stream_us) > stage_us:

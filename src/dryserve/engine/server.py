@@ -5,24 +5,58 @@ from msgspec import Struct
 from dryserve.catalog.devices import Gpu, find_gpu
 from dryserve.catalog.model import Model
 from dryserve.catalog.models import find_model
+from dryserve.catalog.prices import gpu_rental
+from dryserve.catalog.rental import Rental
 from dryserve.engine.host import Host
+from dryserve.engine.places import about
 from dryserve.engine.releases import nearest_release
 from dryserve.engine.settings import EngineSettings
 from dryserve.engine.startup import start_engine, with_formats
 from dryserve.errors import InputError
 from dryserve.hardware.gpu.constants import Constants
 from dryserve.hardware.gpu.layout import Layout
-from dryserve.hardware.gpu.rates import Software, rates
+from dryserve.hardware.gpu.power import power_assumptions
+from dryserve.hardware.gpu.rates import Software, rate_assumptions, rates
 from dryserve.hardware.gpu.step_time import StepTimer
-from dryserve.scenario.schema import Scenario
+from dryserve.scenario.schema import Prices, Scenario
 
 
 class Server(Struct, frozen=True):
+    """On GPUs. `AnyServer` says what its methods are for."""
+
     model: Model  # In the formats that it is served in.
     gpu: Gpu
     layout: Layout
     settings: EngineSettings
     slowdown: float = 1.0
+
+    @property
+    def device(self) -> Gpu:
+        return self.gpu
+
+    @property
+    def device_count(self) -> int:
+        return self.layout.gpus
+
+    @property
+    def label(self) -> str:
+        layout = self.layout
+        ways = {"tp": layout.tp, "pp": layout.pp, "ep": layout.ep}
+        split = ", ".join(f"{key} {n}" for key, n in ways.items() if n > 1)
+        return f"{layout.gpus} x {self.gpu.name}" + f" ({split})" * (layout.pp * layout.ep > 1)
+
+    @property
+    def purchase_usd(self) -> float | None:
+        return None
+
+    def rental(self, prices: Prices, spot: bool) -> Rental | None:
+        return gpu_rental(self.gpu.name, self.layout.gpus, prices, spot)
+
+    def assumptions(self, table: Constants) -> list[str]:
+        return [
+            *rate_assumptions(self.model, self.gpu, self.layout.gpus),
+            *power_assumptions(self.gpu, table.fitted),
+        ]
 
     def timer(self, table: Constants) -> StepTimer:
         layout, release = self.layout, nearest_release(self.settings.version, self.settings.name)
@@ -35,7 +69,7 @@ class Server(Struct, frozen=True):
 
 
 def start_server(scenario: Scenario, pool: int = 0) -> tuple[Server, list[str]]:
-    """A replica of that pool, with warnings. Raises where the real one would not start."""
+    """A replica of that pool of GPUs, with warnings. Raises where the real one would not start."""
     place, deployment = scenario.pools()[pool]
     layout = Layout(deployment.tp, deployment.pp, deployment.ep)
     model, model_warnings = find_model(scenario.model)
@@ -46,14 +80,6 @@ def start_server(scenario: Scenario, pool: int = 0) -> tuple[Server, list[str]]:
             model, gpu, layout.tp, deployment.engine, layout.pp, layout.ep
         )
     except InputError as error:
-        raise InputError(_about(place, str(error))) from None
-    warnings = [_about(place, warning) for warning in warnings]
+        raise InputError(about(place, str(error))) from None
+    warnings = [about(place, warning) for warning in warnings]
     return Server(model, gpu, layout, settings, deployment.slowdown), model_warnings + warnings
-
-
-def _about(place: str, message: str) -> str:
-    """Start-up knows of one deployment only. In a list, the message must say which."""
-    if place == "deployment":
-        return message
-    renamed = message.replace("deployment.", f"{place}.")
-    return renamed if renamed.startswith(place) else f"{place}: {renamed}"

@@ -1,5 +1,6 @@
 """All that a device is told about a step, and all that it answers."""
 
+from abc import abstractmethod
 from typing import Final
 
 from mypy_extensions import i64, mypyc_attr
@@ -56,6 +57,24 @@ class BatchShape:
             return
         self.local_prefill_context += seen
         self.local_prefill_pairs += _pairs(context, reach, chunked) - _pairs(before, reach, chunked)
+
+
+@mypyc_attr(allow_interpreted_subclasses=True)
+class Timer:
+    """A replica's devices, as the engine sees them. Replicas of a pool share one."""
+
+    def __init__(self, idle_watts: float, reach: i64 = 0, chunked: bool = False) -> None:
+        self.idle_watts = idle_watts
+        # The window or chunk for `BatchShape.add_local`, or 0 if no layer has one.
+        self.reach = reach
+        self.chunked = chunked
+        # Of the step that was priced last.
+        self.joules_above_idle = 0.0
+        self.head_s = 0.0  # The part that only a pipeline's last stage runs.
+
+    @abstractmethod
+    def price(self, shape: BatchShape, graph_tokens: i64) -> StepCost:
+        """`graph_tokens` is the size of the CUDA graph that runs the step, or 0 if none does."""
 
 
 def _pairs(length: i64, reach: i64, chunked: bool) -> i64:

@@ -80,14 +80,10 @@ def _gateway(result: Result, pools: list[Pool]) -> str:
 
 
 def _server(pool: Pool, result: Result) -> str:
-    layout, engine, held = pool.server.layout, pool.server.settings, result.pools[pool.name]
-    split = ""
-    if layout.pp > 1 or layout.ep > 1:
-        ways = {"tp": layout.tp, "pp": layout.pp, "ep": layout.ep}
-        split = f" ({', '.join(f'{key} {n}' for key, n in ways.items() if n > 1)})"
+    engine, held = pool.server.settings, result.pools[pool.name]
     title = nearest_release(engine.version, engine.name).title
     count = f"{held.peak_replicas} replicas of " * (held.peak_replicas != 1)
     if held.mean_replicas != held.peak_replicas:
         count = f"{figure(held.mean_replicas)} replicas (at most {held.peak_replicas}) of "
     name = f"{pool.name}: " * (len(result.pools) > 1)
-    return f"{name}{count}{layout.gpus} x {held.device}{split}, {title} {engine.version}"
+    return f"{name}{count}{pool.server.label}, {title} {engine.version}".rstrip()

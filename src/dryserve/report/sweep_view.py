@@ -4,8 +4,7 @@ from rich.console import Console
 from rich.text import Text
 
 from dryserve.planning.answers import Row, Sweep, Tuning
-from dryserve.report import findings
-from dryserve.report import sweep_findings as words
+from dryserve.report import findings, sweep_findings as words
 from dryserve.report.search_view import new_table, show_verdict
 from dryserve.report.terminal import show_notes
 from dryserve.results.figures import counted, dollars, figure

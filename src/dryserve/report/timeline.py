@@ -27,10 +27,9 @@ def write_timeline(run: Run, file: TextIO) -> None:
 def _events(title: str, pool: Pool, steps: list[Step]) -> Iterator[dict[str, object]]:
     yield {"ph": "M", "name": "process_name", "args": {"name": title}}
     # A pipeline has a step in flight for each stage, and slices on one track may not overlap.
-    layout, gpu = pool.server.layout, pool.server.gpu
-    tracks = layout.pp
+    tracks = pool.server.layout.pp
     for track in range(1, tracks + 1):
-        name = f"{layout.gpus} x {gpu.name}" + (f", batch {track}" if tracks > 1 else "")
+        name = pool.server.label + (f", batch {track}" if tracks > 1 else "")
         yield {"ph": "M", "name": "thread_name", "tid": track, "args": {"name": name}}
     shown: dict[str, int] = {}
     for index, step in enumerate(steps):

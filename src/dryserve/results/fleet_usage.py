@@ -1,5 +1,6 @@
 """What each replica and pool did, and for how long it was held."""
 
+from dryserve.catalog.devices import Gpu
 from dryserve.cluster.fleet import Fleet
 from dryserve.cluster.pod import Pod
 from dryserve.cluster.pool import Pool
@@ -87,8 +88,8 @@ class FleetUsage:
         mean_replicas = held_us / (self.end_us - self.start_us)
         ready_us = [self._span_us(pod.ready_us, pod.end_us) for pod in pool.pods]
         return PoolResult(
-            device=pool.server.gpu.name,
-            gpus_per_replica=pool.server.layout.gpus,
+            device=pool.server.device.name,
+            gpus_per_replica=pool.server.device_count * isinstance(pool.server.device, Gpu),
             mean_replicas=mean_replicas,
             peak_replicas=pool.peak_replicas,
             replica_seconds=held_us / US_PER_S,

@@ -42,6 +42,7 @@ class Kv(Struct, frozen=True):
 class Cost(Struct, frozen=True):
     usd_per_hour: float | None
     usd_per_million_output_tokens: float | None
+    usd_per_million_input_tokens: float | None = None
 
 
 class Energy(Struct, frozen=True):

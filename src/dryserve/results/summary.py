@@ -65,7 +65,7 @@ def summarise(requests: list[Request], cluster: Cluster, setup: Setup) -> tuple[
             prefix_hit_rate=measures.cached_tokens / max(1, measures.input_tokens),
             preemptions=measures.preemptions,
         ),
-        cost=_cost(pools, duration_s, measures.output_tokens),
+        cost=_cost(pools, duration_s, measures),
         energy=Energy(
             joules / duration_s, joules / measures.output_tokens if measures.output_tokens else None
         ),
@@ -117,14 +117,14 @@ def _verdict(measures: Measures, streams: Streams, floor: ClusterFloor, stranded
     )
 
 
-def _cost(pools: dict[str, PoolResult], duration_s: float, output_tokens: int) -> Cost:
+def _cost(pools: dict[str, PoolResult], duration_s: float, measures: Measures) -> Cost:
     prices = [pool.usd_per_hour for pool in pools.values()]
     if None in prices:
         return Cost(None, None)
     usd_per_hour = sum(price or 0.0 for price in prices)
-    if not output_tokens:
-        return Cost(usd_per_hour, None)
-    return Cost(usd_per_hour, usd_per_hour * duration_s / 3600 / output_tokens * 1e6)
+    usd = usd_per_hour * duration_s / 3600
+    counts = (measures.output_tokens, measures.input_tokens)
+    return Cost(usd_per_hour, *(usd / tokens * 1e6 if tokens else None for tokens in counts))
 
 
 def _trust(pools: dict[str, PoolResult], that_served: set[str]) -> Trust:

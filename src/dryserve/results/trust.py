@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from dryserve.engine.any_server import AnyServer
 from dryserve.engine.releases import nearest_release
 from dryserve.engine.server import Server
 from dryserve.results.latency import Measures
@@ -70,9 +71,11 @@ def load_of(measures: Measures, replica_s: float) -> Load:
     return Load(measures.input_tokens / count, measures.output_tokens / count, in_flight)
 
 
-def judge(server: Server, load: Load) -> Trust:
+def judge(server: AnyServer, load: Load) -> Trust:
     if not load.output_tokens:
         return Trust("extrapolated", "No request was served, so there is nothing to compare.")
+    if not isinstance(server, Server):
+        return Trust("extrapolated", "This result was not compared with measured runs.")
     likeness = likeness_of(server, load.input_tokens)
     evidence = _evidence().get(likeness)
     if evidence is None:

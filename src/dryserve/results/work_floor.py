@@ -2,26 +2,25 @@
 
 from mypy_extensions import i64
 
-from dryserve.engine.host import STREAM_US_PER_TOKEN, Host
+from dryserve.engine.host import HostCosts
 from dryserve.engine.releases import nearest_release
 from dryserve.engine.settings import EngineSettings
-from dryserve.hardware.gpu.step_time import StepTimer
-from dryserve.hardware.step import BatchShape
+from dryserve.hardware.step import BatchShape, Timer
 from dryserve.results.latency import grouped
 from dryserve.workload.request import US_PER_S, Request
 
 
 class WorkFloor:
-    def __init__(self, engine: EngineSettings, timer: StepTimer, host: Host) -> None:
+    def __init__(self, engine: EngineSettings, timer: Timer, host: HostCosts) -> None:
         self.engine = engine
         self.timer = timer
         self.host = host
 
     def least_time_s(self, requests: list[Request]) -> float:
-        engine, attention = self.engine, self.timer.attention
+        engine, timer = self.engine, self.timer
         longest: i64 = engine.max_model_len
         # A chunk is half full on average.
-        reach = float(attention.reach) / (2 if attention.chunked else 1)
+        reach = float(timer.reach) / (2 if timer.chunked else 1)
         tokens = turns = decode_context = local_context = pairs = local_pairs = own_kv = 0.0
         for request in requests:
             prompt, cached = float(request.input_tokens), float(request.cached_tokens)
@@ -59,7 +58,8 @@ class WorkFloor:
         shape.prefill_context = shape.prefills
         seconds, _ = self.timer.price(shape, shape.tokens)
         host_s = float(self.host.prepare_step_us(shape.sequences)) / US_PER_S
-        return max(steps * max(seconds / stages, host_s), turns * STREAM_US_PER_TOKEN / US_PER_S)
+        streaming_s = turns * self.host.stream_us_per_token / US_PER_S
+        return max(steps * max(seconds / stages, host_s), streaming_s)
 
     def least_stay_s(self, requests: list[Request]) -> float:
         """The time that they decoded for, packed into all the slots or blocks.

@@ -1,42 +1,43 @@
 """Every key of a scenario. `None` means unset: the default then depends on other keys."""
 
 import os
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
-# Far above real use, and small enough that products of them fit the core's 64-bit integers.
-MAX_TOKENS = 2**24
-MAX_REQUESTS = 100_000_000
-MAX_SECONDS = 1_000_000_000
-MAX_PRIORITY = 2**31
-MAX_REPLICAS = 10_000
-MAX_TURNS = 10_000
-MAX_SLOWDOWN = 100
+from dryserve.scenario.buying import Buy, Overflow, Owned, Spot
+from dryserve.scenario.cpu import CpuShare
+from dryserve.scenario.pim import PimSystem
+from dryserve.scenario.rate_range import RateRange
+from dryserve.scenario.values import (
+    MAX_PRIORITY as MAX_PRIORITY,
+    MAX_REPLICAS as MAX_REPLICAS,
+    MAX_REQUESTS as MAX_REQUESTS,
+    MAX_SECONDS as MAX_SECONDS,
+    MAX_SLOWDOWN as MAX_SLOWDOWN,
+    MAX_TOKENS as MAX_TOKENS,
+    MAX_TURNS as MAX_TURNS,
+    Bytes as Bytes,
+    Choices as Choices,
+    Count as Count,
+    Duration as Duration,
+    NotNegative as NotNegative,
+    Positive as Positive,
+    Priority as Priority,
+    Processes as Processes,
+    Replicas as Replicas,
+    Section as Section,
+    Share as Share,
+    Text as Text,
+    Tokens as Tokens,
+)
 
-Tokens = Annotated[int, Meta(ge=1, le=MAX_TOKENS)]
-Count = Annotated[int, Meta(ge=1, le=MAX_REQUESTS)]
-Positive = Annotated[float, Meta(gt=0, le=MAX_SECONDS)]
-NotNegative = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
-Duration = Annotated[float, Meta(ge=0.001, le=MAX_SECONDS)]
-Share = Annotated[float, Meta(ge=0, le=1)]
-Priority = Annotated[int, Meta(ge=-MAX_PRIORITY, le=MAX_PRIORITY)]
-Replicas = Annotated[int, Meta(ge=0, le=MAX_REPLICAS)]
-Processes = Annotated[int, Meta(ge=1, le=1024)]
-Bytes = Annotated[int, Meta(ge=1, le=2**50)]
 Policy = Any  # A name, a section of `name` and settings, or a callable: see policies.py.
-Text = Annotated[str, Meta(pattern=r"\A[^\x00]+\Z")]
 TimeUnit = Literal["s", "ms", "us", "ns"]
-WeightDtype = Literal["bf16", "fp16", "fp8", "int8", "int4", "mxfp4", "nvfp4"]
+WeightDtype = Literal["bf16", "fp16", "fp8", "int8", "int4", "mxfp4", "nvfp4", "q8_0", "q4_k_m"]
 Preset = Literal["chat", "code", "rag", "reasoning", "summarising"]
-EngineName = Literal["vllm", "sglang", "trtllm"]
+EngineName = Literal["vllm", "sglang", "trtllm", "llama.cpp"]
 KvCacheDtype = Literal["auto", "fp8", "fp8_e4m3", "fp8_e5m2"]
-_Choice = TypeVar("_Choice")
-Choices = Annotated[list[_Choice], Meta(min_length=1)]
-
-
-class Section(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
 
 
 class Lengths(Section, frozen=True, kw_only=True):
@@ -164,6 +165,8 @@ class Engine(Section, frozen=True, kw_only=True):
     scheduler_reserve_full_isl: bool | None = None
     watermark: Annotated[float, Meta(ge=0, lt=1)] | None = None
     performance_mode: Literal["balanced", "throughput"] | None = None
+    ubatch_size: Tokens | None = None  # llama.cpp's alone.
+    max_batch_wait_ms: Annotated[float, Meta(ge=0, le=3_600_000)] | None = None  # Of an encoder.
 
 
 class Autoscaling(Section, frozen=True, kw_only=True):
@@ -205,6 +208,12 @@ class Deployment(Section, frozen=True, kw_only=True):
     cold_start: ColdStart = ColdStart()
     losses: list[Loss] = []
     slowdown: Annotated[float, Meta(ge=1, le=MAX_SLOWDOWN)] = 1.0  # Less could beat physics.
+    cpu: CpuShare | None = None
+    pim: PimSystem | None = None
+    buy: Buy | None = None
+    spot: Spot | None = None
+    owned: Owned | None = None
+    overflow: Overflow | None = None
 
     @property
     def first_replicas(self) -> int:
@@ -271,6 +280,8 @@ class Search(Section, frozen=True, kw_only=True):
     max_num_batched_tokens: Choices[Tokens] | None = None
     routing: Choices[Policy] | None = None
     vary: dict[str, Any] = {}  # Any other key, and its values.
+    engines: Choices[EngineName] | None = None
+    rates: RateRange | Choices[Positive] | None = None
 
 
 class Scenario(Section, frozen=True, kw_only=True):

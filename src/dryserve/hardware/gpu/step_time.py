@@ -16,24 +16,26 @@ from dryserve.hardware.step import (
     MEMORY_BANDWIDTH,
     BatchShape,
     StepCost,
+    Timer,
 )
 
 _LAUNCH_SHARPNESS: Final = 8.0  # Assumed: launches run ahead of some kernels and behind others.
 _REMEMBERED_TOKENS: Final = 1024  # Nearly all steps are this small, and their sizes repeat.
 
 
-class StepTimer:
+class StepTimer(Timer):
     """With pipeline stages, a step's time is that of its way through them all."""
 
     def __init__(
         self, model: Model, tp: int, rates: Rates, pp: int = 1, ep: int = 1, slowdown: float = 1.0
     ) -> None:
+        attention = AttentionTimer(model, tp, rates)
+        super().__init__(tp * pp * rates.draw.idle_watts, attention.reach, attention.chunked)
         self.slowdown = slowdown
         self.layers = LayerTimer(model, tp, pp, ep, rates)
-        self.attention = AttentionTimer(model, tp, rates)
+        self.attention = attention
         self.draw = rates.draw
         self.gpus_at_work = float(tp)
-        self.idle_watts = tp * pp * rates.draw.idle_watts
 
         head_weights = model.vocab * model.hidden / tp
         self.head_s_per_sequence = 2 * head_weights / rates.head.flops_per_s
@@ -44,12 +46,8 @@ class StepTimer:
 
         self._layer_costs: list[Cost | None] = [None] * _REMEMBERED_TOKENS
         self._head_costs: list[Cost | None] = [None] * _REMEMBERED_TOKENS
-        # Of the step that was priced last.
-        self.joules_above_idle = 0.0
-        self.head_s = 0.0
 
     def price(self, shape: BatchShape, graph_tokens: i64) -> StepCost:
-        """`graph_tokens` is the size of the CUDA graph that runs the step, or 0 if none does."""
         layers = self._layer_cost(graph_tokens or shape.tokens)
         head = self._head_cost(shape.sequences)
         attention_s, compute_s, memory_s = self.attention.price(shape)

@@ -1,0 +1,12 @@
+"""Puts a server's parts on the clock."""
+
+from dryserve.catalog.devices import Gpu
+from dryserve.engine.any_server import AnyServer
+from dryserve.engine.host import HostCosts
+from dryserve.engine.replica import Replica
+from dryserve.hardware.step import Timer
+
+
+def new_replica(server: AnyServer, timer: Timer, host: HostCosts, keep_steps: bool) -> Replica:
+    family = server.device.family if isinstance(server.device, Gpu) else ""
+    return Replica(server.settings, timer, family, keep_steps, host)

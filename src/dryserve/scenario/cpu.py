@@ -1,0 +1,15 @@
+"""The keys of `deployment.cpu`."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from dryserve.scenario.values import Section, Text
+
+
+class CpuShare(Section, frozen=True, kw_only=True):
+    """What one replica gets of a machine."""
+
+    instance: Text | None = None
+    cores: Annotated[int, Meta(ge=1, le=4096)] | None = None
+    memory_gb_per_s: Annotated[float, Meta(ge=0.1, le=100_000)] | None = None
