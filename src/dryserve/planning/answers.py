@@ -53,15 +53,16 @@ class Capacity(Answer, frozen=True, kw_only=True):
 
 
 class Quote(Answer, frozen=True, kw_only=True):
-    usd_per_gpu_hour: float
+    usd_per_gpu_hour: float | None  # None where the device is no GPU.
     provider: str  # Or "your own".
     date: str | None
+    usd_per_replica_hour: float | None = None
 
 
 class Candidate(Outcome, frozen=True, kw_only=True):
     label: str  # As "3 replicas of 2 x H100-SXM".
     device: str
-    gpus: int  # In all.
+    gpus: int  # In all; 0 on another kind of device.
     replicas: int
     chosen: dict[str, Any]  # The keys that the search set, dotted.
     usd_per_hour: float
@@ -73,6 +74,7 @@ class Candidate(Outcome, frozen=True, kw_only=True):
     command: str
     bench_command: str
     notes: list[str]  # On its formats, its price and its commands.
+    usd_per_million_input_tokens: float | None = None
 
 
 class SlowerSteps(Answer, frozen=True, kw_only=True):
