@@ -75,7 +75,8 @@ def decoders(folder):
 
 
 def build(folder):
-    models = [_read(folder, row["model"], row["model"], _credit(row)) for row in decoders(folder)]
+    rows = table(folder / "models.csv")
+    models = [_read(folder, row["model"], row["model"], _credit(row)) for row in rows]
     for row in table(folder / "stand_ins.csv"):
         name, other = row["model"], row["use_config"]
         assert (row["change"] == "none") == (name not in CHANGES), name

@@ -28,8 +28,9 @@ def test_every_gpu_serves(gpu):
 def test_every_model_is_served(model):
     workload = {"rate": 1, "requests": 2, "input_tokens": 100}
     tp = next(tp for tp in (1, 2, 4, 8) if model.weight_bytes(tp) < 200e9)
-    result = simulate(workload, model=model.name, device="B300", tp=tp, max_model_len=1024)
-    assert result.tokens.output == 256
+    length = min(1024, model.context)
+    result = simulate(workload, model=model.name, device="B300", tp=tp, max_model_len=length)
+    assert result.tokens.output == (0 if model.pooling else 256)
 
 
 def test_known_sizes():

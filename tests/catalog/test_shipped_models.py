@@ -4,10 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from dryserve.catalog.models import find_model, models
-from dryserve.catalog.refusals import WELL_KNOWN_ENCODERS
 
-from catalog.sources import build, config_path, decoders, table
-from support import command, refusal, shared
+from catalog.sources import build, decoders, table
+from support import command, shared
 
 GIB = 2**30
 
@@ -16,8 +15,8 @@ def test_the_shipped_rows_are_what_the_reader_gives():
     assert list(models()) == build(shared("catalog"))
 
 
-def test_every_decoder_and_stand_in_is_shipped_once_with_its_source():
-    assert len({model.name.lower() for model in models()}) == 63 + 18
+def test_every_model_and_stand_in_is_shipped_once_with_its_source():
+    assert len({model.name.lower() for model in models()}) == 63 + 7 + 18
     assert all(model.source for model in models())
 
 
@@ -40,17 +39,16 @@ def test_parameters_and_kv_bytes_match_an_independent_count():
         ), model.name
 
 
-def test_encoders_are_refused_alike_by_name_and_by_file():
-    folder = shared("catalog")
-    names = [row["model"] for row in table(folder / "models.csv") if "encoder" in row["trap"]]
-    assert sorted(names) == sorted(WELL_KNOWN_ENCODERS)
-    for name in names:
-        path = str(config_path(folder, name))
-        assert refusal(model=name).replace(name, "") == refusal(model=path).replace(path, "")
-
-
-def test_an_encoder_is_refused_without_the_hub():
-    assert "an encoder" in refusal(model="bge-large-en")
+def test_the_encoders_parameters_match_an_independent_count():
+    rows = [row for row in table(shared("catalog") / "models.csv") if "encoder" in row["trap"]]
+    assert [row["model"] for row in rows if find_model(row["model"])[0].pooling == "score"] == [
+        "cross-encoder/ms-marco-MiniLM-L6-v2",
+        "BAAI/bge-reranker-v2-m3",
+    ]
+    for row in rows:
+        model = find_model(row["model"])[0]
+        assert round(model.parameters / 1e9, 3) == float(row["computed_total_b"]), model.name
+        assert model.kv_bytes_per_token() == 0
 
 
 @pytest.mark.parametrize(
@@ -82,7 +80,7 @@ def test_metas_fp8_checkpoints_keep_much_in_16_bits(name, one_byte_weights):
 
 def test_the_list_has_a_line_for_each_model_in_80_columns():
     lines = command("list", "models", COLUMNS="80").stdout.splitlines()
-    assert [line.split()[0] for line in lines[2 : 2 + 81]] == [model.name for model in models()]
+    assert [line.split()[0] for line in lines[2 : 2 + 88]] == [model.name for model in models()]
     assert ["zai-org/GLM-5", "744", "41.8", "bf16", "198K", "ELS"] in map(str.split, lines)
     assert {
         "name": "mistralai/Mixtral-8x7B-v0.1",

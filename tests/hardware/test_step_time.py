@@ -21,7 +21,7 @@ BITS = {"bf16": 16, "fp8": 8, "int8": 8, "int4": 4, "mxfp4": 4, "nvfp4": 4}
 
 @settings(max_examples=1500)
 @given(
-    st.sampled_from([model.name for model in models()]),
+    st.sampled_from([model.name for model in models() if not model.pooling]),
     st.sampled_from(gpus()),
     st.sampled_from([1, 2, 4, 8]),
     st.booleans(),

@@ -1,4 +1,4 @@
-"""A decoder-only language model: its shape, and the weights and cache that follow from it."""
+"""A decoder or an encoder: its shape, and the weights and cache that follow from it."""
 
 from typing import Literal
 
@@ -55,6 +55,10 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     kv_dtype: Literal["16-bit", "fp8"] = "16-bit"  # What kv_cache_dtype "auto" gives.
     source: str = ""
     pooling: Literal["embed", "score"] | None = None  # An encoder's output. It has no LM head.
+    table_weights: int = (
+        0  # An encoder's embeddings: of tokens, and of positions if it learns them.
+    )
+    stored_in_fp32: bool = False  # Of an encoder, most of which are.
 
     @property
     def attention_layers(self) -> int:
@@ -107,8 +111,17 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def mlp_weights(self, tp: int = 1) -> int:
         return self.mlp_matrices * self.hidden * self.mlp_width // tp
 
+    @property
+    def head_weights(self) -> int:
+        """Those that each sequence of a step meets once: the LM head, or a reranker's."""
+        if self.pooling:
+            return self.hidden * (self.hidden + 1) if self.pooling == "score" else 0
+        return self.vocab * self.hidden
+
     def embedding_weights(self, tp: int = 1) -> int:
-        """The input table and the LM head, on one GPU."""
+        """The input table and the head, on one GPU."""
+        if self.pooling:
+            return (self.table_weights + self.head_weights) // tp
         return (1 if self.tied_embeddings else 2) * self.vocab * self.hidden // tp
 
     def dense_weights(self, tp: int = 1) -> int:
@@ -172,7 +185,7 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def kv_bytes_per_token(self, tp: int = 1) -> int:
         """On one GPU, over all layers, while the context is within any window."""
-        return self.attention_layers * self.layer_kv_bytes(tp)
+        return 0 if self.pooling else self.attention_layers * self.layer_kv_bytes(tp)
 
     def _bytes_per_weight(self, unquantised_share: float) -> float:
         quantised = BYTES_PER_WEIGHT[self.weight_dtype]

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from dryserve.catalog.hub import download_config
 from dryserve.catalog.model import Model
-from dryserve.catalog.refusals import ENCODER, WELL_KNOWN_ENCODERS, not_modelled
 from dryserve.catalog.tables import read_lines
 from dryserve.scenario.load import local_config
 
@@ -22,9 +21,6 @@ def find_model(name: str) -> tuple[Model, list[str]]:
         for model in models():
             if _goes_by(model.name, name):
                 return model, []
-        for encoder in WELL_KNOWN_ENCODERS:
-            if _goes_by(encoder, name):
-                raise not_modelled(encoder, [ENCODER])
         config = download_config(name, [model.name for model in models()])
 
     from dryserve.catalog.hf_config import read_config  # Kept out of start-up.

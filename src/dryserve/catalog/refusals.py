@@ -4,18 +4,6 @@ from collections.abc import Iterable
 
 from dryserve.errors import InputError
 
-ENCODER = "an encoder or pooling head (embeddings, reranking)"
-# Refused by name, without a trip to the Hub.
-WELL_KNOWN_ENCODERS = (
-    "BAAI/bge-large-en",
-    "BAAI/bge-reranker-v2-m3",
-    "cross-encoder/ms-marco-MiniLM-L6-v2",
-    "intfloat/e5-small-v2",
-    "intfloat/multilingual-e5-large",
-    "sentence-transformers/all-MiniLM-L6-v2",
-    "sentence-transformers/all-mpnet-base-v2",
-)
-
 
 def not_modelled(name: str, mechanisms: Iterable[str]) -> InputError:
     return InputError(

@@ -22,7 +22,7 @@ _ONE_LAYER = re.compile(r"layers\.(\d{1,9})(\.|$)")
 # Names of what is outside the text model's layers, too small to count, or 16-bit in any case.
 _NOT_COUNTED = re.compile(
     r"head|embed|norm|gate\b|router|bias|conv1d|A_log|\.D$|vis(ion|ual)|project|merger|mtp"
-    r"|output_layer|experts\.\d|wte|wpe"
+    r"|output_layer|experts\.\d|wte|wpe|pooler|classifier"
 )
 
 

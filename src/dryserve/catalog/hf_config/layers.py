@@ -8,7 +8,7 @@ from dryserve.catalog.hf_config.unmodelled import UnmodelledError
 Mixer = Literal["full", "sliding", "chunked", "recurrent"]
 EXPERT_COUNT = ("n_routed_experts", "num_local_experts", "num_experts", "moe_num_experts")
 
-_MAX_LAYERS = 4096
+MAX_LAYERS = 4096
 _LISTS = (
     "layer_types",
     "layers_block_type",
@@ -50,7 +50,7 @@ def read_layers(keys: Keys) -> list[Layer]:
         "n_layer",
         "n_layers",
         default=len(listed) if listed and isinstance(listed, list) else None,
-        most=_MAX_LAYERS,
+        most=MAX_LAYERS,
     )
     names = keys.per_layer(list_key, count)
     if unknown := [name for name in names if name not in _MIXERS and name not in _LONE_MLPS]:

@@ -3,7 +3,10 @@
 import re
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from dryserve.catalog.hf_config.classes import CLASSES, ModelClass
+from dryserve.catalog.hf_config.encoders import is_encoder, read_encoder
 from dryserve.catalog.hf_config.exclusions import apply_exclusions
 from dryserve.catalog.hf_config.keys import Keys, read_keys
 from dryserve.catalog.hf_config.layers import Layer, read_layers
@@ -30,6 +33,13 @@ def read_config(path: Path, name: str) -> tuple[Model, list[str]]:
 
 
 def _read(whole: Keys, name: str) -> tuple[Model, list[str]]:
+    if is_encoder(whole):
+        refuse_unmodelled(whole, whole, is_encoder=True)
+        model, warnings = read_encoder(whole, name)
+        layers = [Layer("full", "dense")] * model.layers
+        model, about_formats = _with_formats(model, whole, whole, layers, "mlp")
+        return model, warnings + about_formats
+
     keys = whole.section("text_config") or whole
     model_type = keys.text("model_type", default=f"{whole.text('model_type')}_text")
     activation = keys.text("hidden_act", "mlp_hidden_act", default="silu")
@@ -43,22 +53,27 @@ def _read(whole: Keys, name: str) -> tuple[Model, list[str]]:
     model = _shape(name, keys, whole, layers, model_class)
     warnings = [] if model_type in CLASSES else [_unknown_class(model, keys)]
     warnings += check_unread(keys, model_class.defaults, is_dense=not model.mechanisms)
+    model, about_formats = _with_formats(model, whole, keys, layers, model_class.mlp_module)
+    return model, warnings + about_formats
 
+
+def _with_formats(
+    model: Model, whole: Keys, keys: Keys, layers: list[Layer], mlp_module: str
+) -> tuple[Model, list[str]]:
     if quantisation := find_quantisation(whole, keys):
-        model = apply_formats(model, quantisation)
-        model, unmatched = apply_exclusions(model, layers, model_class.mlp_module, quantisation)
-        return model, warnings + unmatched
+        model = replace(apply_formats(model, quantisation), stored_in_fp32=False)
+        return apply_exclusions(model, layers, mlp_module, quantisation)
     if (dtype := keys.text("dtype", "torch_dtype", default="auto")) not in _DTYPES:
         raise InputError(
             f"{keys.path}: its dtype is {quoted(dtype)}, which dryserve does not model."
         )
-    if _QUANTISED_NAME.search(name):
-        warnings.append(
-            f"{name} is named as if it were quantised, but neither its config.json nor an "
-            "hf_quant_config.json beside it says so. Unless deployment.weight_dtype is set, its "
-            "weights are taken to be 16-bit."
-        )
-    return model, warnings
+    if not _QUANTISED_NAME.search(model.name):
+        return model, []
+    return model, [
+        f"{model.name} is named as if it were quantised, but neither its config.json nor an "
+        "hf_quant_config.json beside it says so. Unless deployment.weight_dtype is set, its "
+        "weights are taken to be 16-bit."
+    ]
 
 
 def _unknown_class(model: Model, keys: Keys) -> str:

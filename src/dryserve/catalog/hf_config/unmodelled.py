@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 
 from dryserve.catalog.hf_config.keys import Keys
-from dryserve.catalog.refusals import ENCODER
 
 # A key that matches, with a value that is not empty, shows the mechanism.
 _TELLING_KEYS = {
@@ -36,14 +35,18 @@ _HARMLESS = re.compile(
     r"|chunk_size|kernels|overlap|^moe_gate$|^max_window_layers$|^qk_head_dim$"
 )
 _GENERATES = re.compile(r".*(ForCausalLM|LMHeadModel|ForConditionalGeneration)")
-_ENCODER_TYPES = re.compile(r".*bert.*|mpnet|electra")
 
 
 class UnmodelledError(Exception):
     """Its arguments are the mechanisms, in words."""
 
 
-def refuse_unmodelled(whole: Keys, text: Keys) -> None:
+def architectures(whole: Keys) -> list[str]:
+    names = whole.values.get("architectures")
+    return [str(name) for name in names] if isinstance(names, list) else []
+
+
+def refuse_unmodelled(whole: Keys, text: Keys, is_encoder: bool = False) -> None:
     present = [key for keys in (whole, text) for key, value in keys.values.items() if value]
     found = [
         mechanism
@@ -58,11 +61,8 @@ def refuse_unmodelled(whole: Keys, text: Keys) -> None:
         or _has_entry_besides(text, "index_topk_pattern", "F")
     ):
         found.append("an indexer that several layers share")
-    architectures = whole.values.get("architectures")
-    names = [str(name) for name in architectures] if isinstance(architectures, list) else []
-    if _ENCODER_TYPES.fullmatch(whole.text("model_type")):
-        found.append(ENCODER)
-    elif names and not any(map(_GENERATES.fullmatch, names)):
+    names = [] if is_encoder else architectures(whole)
+    if names and not any(map(_GENERATES.fullmatch, names)):
         found.append(f"the architecture {names[0]}")
     if found:
         raise UnmodelledError(*found)
