@@ -3,6 +3,7 @@
 from functools import cache
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dryserve.catalog.devices import find_gpu
 from dryserve.catalog.rental import OWN as OWN, Rental
@@ -13,7 +14,7 @@ from dryserve.scenario.schema import NotNegative, Prices
 
 
 class Price(Struct, frozen=True, kw_only=True):
-    """A whole instance, on demand."""
+    """A whole instance."""
 
     provider: str
     region: str = ""
@@ -21,6 +22,7 @@ class Price(Struct, frozen=True, kw_only=True):
     device: str
     gpus: int
     usd_per_hour: float
+    spot_usd_per_hour: float | None = None
     date: str = "undated"
     source: str
 
@@ -34,12 +36,15 @@ def prices() -> tuple[Price, ...]:
     return read_rows("prices.csv", Price)
 
 
-def lowest_price(device: str, provider: str | None = None) -> Price | None:
-    offers = (p for p in prices() if p.device == device and provider in (None, p.provider))
+def lowest_price(device: str, provider: str | None = None, spot: bool = False) -> Price | None:
+    """With `spot`, its `usd_per_hour` is the spot price."""
+    offers = [p for p in prices() if p.device == device and provider in (None, p.provider)]
+    if spot:
+        offers = [replace(p, usd_per_hour=usd) for p in offers if (usd := p.spot_usd_per_hour)]
     return min(offers, key=lambda price: price.usd_per_gpu_hour, default=None)
 
 
-def price_of(device: str, keys: Prices) -> Price | None:
+def price_of(device: str, keys: Prices, spot: bool = False) -> Price | None:
     """The scenario's own price if it has one, or else the lowest of its provider, or of all."""
     provider = keys.provider and keys.provider.lower()
     providers = sorted({price.provider for price in prices()})
@@ -54,21 +59,22 @@ def price_of(device: str, keys: Prices) -> Price | None:
         if value is not None:
             own[gpu.name] = checked_value(value, NotNegative, f"prices.usd_per_gpu_hour.{name}")
     if device not in own:
-        return lowest_price(device, provider)
+        return lowest_price(device, provider, spot)
     return Price(
         provider=OWN, instance="", device=device, gpus=1, usd_per_hour=own[device], source=OWN
     )
 
 
 def gpu_rental(device: str, gpus: int, keys: Prices, spot: bool) -> Rental | None:
-    price = price_of(device, keys)
+    price = price_of(device, keys, spot)
     if price is None:
         return None
     usd_per_hour = price.usd_per_gpu_hour * gpus
     if price.provider == OWN:
         return Rental(usd_per_hour=usd_per_hour, provider=OWN)
     note = (
-        f"${price.usd_per_gpu_hour:.2f} a GPU-hour is the lowest on-demand price listed for "
-        f"{device}{' by that provider' * bool(keys.provider)} ({price.provider}, {price.date})."
+        f"${price.usd_per_gpu_hour:.2f} a GPU-hour is the lowest {'spot' if spot else 'on-demand'} "
+        f"price listed for {device}{' by that provider' * bool(keys.provider)} "
+        f"({price.provider}, {price.date})."
     )
     return Rental(usd_per_hour=usd_per_hour, provider=price.provider, date=price.date, note=note)

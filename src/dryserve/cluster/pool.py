@@ -1,12 +1,14 @@
 """A pool of equal replicas: what they are, what they cost, and how long one takes to start."""
 
+from dryserve.cluster.billing import Billing
 from dryserve.cluster.pod import Pod
 from dryserve.engine.any_server import start_any_server
 from dryserve.engine.new_replica import new_replica
 from dryserve.engine.replica import Replica
 from dryserve.hardware.gpu.constants import Constants
 from dryserve.hardware.step import BatchShape
-from dryserve.scenario.schema import Prices, Scenario
+from dryserve.scenario.buying_rules import check_buying
+from dryserve.scenario.schema import Scenario
 from dryserve.workload.request import US_PER_S
 
 # Both assumed. The first covers a node, the image and the engine's own start.
@@ -18,6 +20,7 @@ class Pool:
     def __init__(self, scenario: Scenario, index: int, table: Constants) -> None:
         self.name = scenario.pool_names()[index]
         self.place, self.keys = scenario.pools()[index]
+        check_buying(self.keys, self.place)
         self.server, self.warnings = start_any_server(scenario, index)
         self.timer, self.host = self.server.timer(table), self.server.host(table)
         self.assumptions = self.server.assumptions(table)
@@ -25,7 +28,14 @@ class Pool:
             self.assumptions.append(
                 f"Steps take {self.keys.slowdown:g} times as long ({self.place}.slowdown)."
             )
-        self.usd_per_hour = self._price(scenario.prices)  # Of one replica.
+        self.billing = Billing(
+            self.keys, self.place, self.server, scenario.prices, self.timer.idle_watts
+        )
+        self.warnings += self.billing.warnings
+        self.assumptions += self.billing.assumptions
+        self.rental = self.billing.rental
+        # Of one replica. For an owned one, without the electricity that it uses above idle.
+        self.usd_per_hour = self.rental.usd_per_hour if self.rental else None
         self.cold_start_us = self._cold_start_us()
 
         self.pods: list[Pod] = []  # All that it has had.
@@ -48,20 +58,6 @@ class Pool:
         )
         shape.add(tokens, tokens)
         return tokens * self.server.layout.pp / self.timer.price(shape, 0)[0]
-
-    def _price(self, keys: Prices) -> float | None:
-        rental = self.server.rental(keys, False)
-        if self.keys.usd_per_hour is not None:
-            return self.keys.usd_per_hour
-        if rental is None:
-            where = f" at {keys.provider}" if keys.provider else ""
-            self.warnings.append(
-                f"The catalogue has no price for {self.server.device.name}{where}: set "
-                f"{self.place}.usd_per_hour."
-            )
-            return None
-        self.assumptions.append(rental.note)
-        return rental.usd_per_hour
 
     def _cold_start_us(self) -> int:
         keys = self.keys
