@@ -2,12 +2,14 @@
 
 from msgspec.structs import replace
 
-from dryserve.catalog.model import BYTES_PER_WEIGHT, GGUF_FORMATS
+from dryserve.catalog.model import BYTES_PER_WEIGHT, GGUF_FORMATS, Model
 from dryserve.engine.layouts import expert_groups_that_work
+from dryserve.engine.releases import Release
 from dryserve.engine.settings import EngineSettings
 from dryserve.engine.sizing import SHORTEST_MODEL_LEN, Launch, attempt
 from dryserve.errors import InputError
 from dryserve.hardware.gpu.layout import GPUS_PER_NODE, Layout
+from dryserve.scenario.schema import Engine
 
 _KEY = "deployment.engine"
 _WIDEST_TP = 1024
@@ -24,6 +26,11 @@ def check_flags(launch: Launch) -> None:
             f"{model.weight_dtype} weights on {launch.gpu.name}. Use another GPU, or set "
             f"deployment.weight_dtype to one of {others}."
         )
+    check_keys(release, flags)
+    check_context(model, flags)
+
+
+def check_keys(release: Release, flags: Engine) -> None:
     for key in release.missing_flags:
         if getattr(flags, key) is not None:
             version = flags.version or release.version
@@ -33,6 +40,9 @@ def check_flags(launch: Launch) -> None:
             f"{_KEY}.num_gpu_blocks_override and {_KEY}.kv_cache_memory_bytes conflict: each sets "
             "the size of the KV cache."
         )
+
+
+def check_context(model: Model, flags: Engine) -> None:
     if flags.max_model_len and flags.max_model_len > model.context:
         raise InputError(
             f"{_KEY}.max_model_len is {flags.max_model_len:,}, but the context of {model.name} is "

@@ -175,14 +175,15 @@ _TRTLLM = replace(
     keeps_prompts_whole=True,
     graphs_hold_prefills=False,
 )
-_LLAMA_CPP = replace(_V27, engine="llama.cpp", version="b4753")
+# Its server decodes every busy slot and fills the batch with prompts, as vLLM does.
+_LLAMA_CPP = replace(_V27, engine="llama.cpp", version="b9222", async_scheduling=False)
 # No real engine drives processing-in-memory. Its steps are one token a query, even for a lone one.
 _PIM = replace(_V27, engine="pim", version="", caps_lone_request=True)
 _BY_ENGINE = {
     "vllm": RELEASES,
     "sglang": (_SGLANG,),
     "trtllm": (_TRTLLM,),
-    "llama.cpp": (_LLAMA_CPP,),
+    "llama.cpp": (_LLAMA_CPP, replace(_LLAMA_CPP, version="b4753")),
     "pim": (_PIM,),
 }
 
@@ -196,5 +197,7 @@ def nearest_release(version: str | None, engine: str = "vllm") -> Release:
 
 
 def _position(version: str) -> int | None:
+    if build := re.fullmatch(r"b(\d{1,6})", version):  # llama.cpp's.
+        return int(build[1])
     match = re.search(r"(\d{1,6})\.(\d{1,6})(?:\.(\d{1,6}))?", version)
     return (int(match[1]) * 1000 + int(match[2])) * 100 + int(match[3] or 0) if match else None

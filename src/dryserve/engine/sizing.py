@@ -3,10 +3,11 @@
 from bisect import bisect_left
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dryserve.catalog.devices import Gpu
 from dryserve.catalog.model import Model
-from dryserve.engine.kv_groups import kv_layout
+from dryserve.engine.kv_groups import KvLayout, kv_layout
 from dryserve.engine.releases import Release
 from dryserve.engine.settings import EngineSettings
 from dryserve.hardware.gpu.layout import Layout
@@ -40,7 +41,7 @@ class Attempt(Struct, frozen=True):
 
 def attempt(launch: Launch, max_model_len: int) -> Attempt:
     model, layout, release, flags = launch.model, launch.layout, launch.release, launch.flags
-    budget, seqs = _batch_limits(launch, max_model_len)
+    budget, seqs = batch_limits(flags, release.batch_defaults(launch.gpu), max_model_len)
     utilization = flags.gpu_memory_utilization or release.default_utilization(
         launch.gpu, layout, budget
     )
@@ -65,7 +66,23 @@ def attempt(launch: Launch, max_model_len: int) -> Attempt:
     if flags.kv_cache_memory_bytes:
         blocks = flags.kv_cache_memory_bytes // cache.block_bytes
 
-    settings = EngineSettings(
+    limits = (budget, seqs, max_model_len)
+    settings = replace(
+        settings_from(flags, release, cache, limits, blocks),
+        pipeline_parallel_size=layout.pp,
+        max_cudagraph_capture_size=model.graph_tokens if release.graphs_hold_prefills else None,
+    )
+    # An override ignores gpu_memory_utilization, so it is held against the whole GPU.
+    spare_bytes = memory.total - memory.weights - memory.overhead
+    return Attempt(settings, memory, int(spare_bytes // block_bytes))
+
+
+def settings_from(
+    flags: Engine, release: Release, cache: KvLayout, limits: tuple[int, int, int], blocks: int
+) -> EngineSettings:
+    """`limits` are the token budget, the most sequences and max_model_len."""
+    budget, seqs, max_model_len = limits
+    return EngineSettings(
         name=release.engine,
         version=release.version,
         max_num_seqs=seqs,
@@ -82,13 +99,8 @@ def attempt(launch: Launch, max_model_len: int) -> Attempt:
             flags.scheduler_reserve_full_isl, release.reserve_full_isl
         ),
         watermark=flags.watermark or 0.0,
-        pipeline_parallel_size=layout.pp,
-        max_cudagraph_capture_size=model.graph_tokens if release.graphs_hold_prefills else None,
         kv_groups=cache.groups,
     )
-    # An override ignores gpu_memory_utilization, so it is held against the whole GPU.
-    spare_bytes = memory.total - memory.weights - memory.overhead
-    return Attempt(settings, memory, int(spare_bytes // block_bytes))
 
 
 def longest_that_starts(launch: Launch, below: int) -> int | None:
@@ -98,11 +110,10 @@ def longest_that_starts(launch: Launch, below: int) -> int | None:
     return lengths[fitting - 1] if fitting else None
 
 
-def _batch_limits(launch: Launch, max_model_len: int) -> tuple[int, int]:
+def batch_limits(flags: Engine, defaults: tuple[int, int], max_model_len: int) -> tuple[int, int]:
     """Follows EngineArgs._set_default_max_num_seqs_and_batched_tokens_args."""
-    flags = launch.flags
     scale = 2 if flags.performance_mode == "throughput" else 1
-    budget, seqs = (scale * limit for limit in launch.release.batch_defaults(launch.gpu))
+    budget, seqs = (scale * limit for limit in defaults)
     if not flags.enable_chunked_prefill:
         budget = max(budget, max_model_len)
     budget = flags.max_num_batched_tokens or min(

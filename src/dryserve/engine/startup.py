@@ -87,7 +87,11 @@ def _release_warnings(release: Release, flags: Engine) -> list[str]:
         warnings.append(
             f"vLLM's GPU attention kernels need a block_size that divides by {_KERNEL_BLOCK}."
         )
-    warnings += [
+    return warnings + version_warnings(release, flags)
+
+
+def version_warnings(release: Release, flags: Engine) -> list[str]:
+    warnings = [
         f"{key} is simulated, but {release.title} {flags.version} does not have it yet."
         for key in release.later_flags
         if getattr(flags, key) is not None

@@ -1,0 +1,39 @@
+"""A share of a CPU server: its cores, their clock, and the bandwidth that they get."""
+
+import math
+
+from msgspec import Struct
+
+from dryserve.catalog.cpus import Cpu
+from dryserve.hardware.cpu.constants import CpuConstants
+
+MOST_SOCKETS = 2
+
+
+class Machine(Struct, frozen=True, kw_only=True):
+    cpu: Cpu
+    cores: int
+    numa_nodes: int
+    read_gb_per_s: float
+
+    @property
+    def sockets(self) -> float:
+        """A fraction, for a part of one."""
+        return self.cores / self.cpu.cores
+
+    @property
+    def ghz(self) -> float:
+        """Turbo gives way to the base clock as more of a socket's cores are busy."""
+        cpu = self.cpu
+        return cpu.max_ghz - (cpu.max_ghz - cpu.base_ghz) * min(1.0, self.sockets)
+
+
+def usual_numa_nodes(cpu: Cpu, cores: int) -> int:
+    return math.ceil(cores * cpu.numa_nodes / cpu.cores)
+
+
+def usual_read_gb_per_s(cpu: Cpu, cores: int, table: CpuConstants) -> float:
+    """A core has only so many reads in flight, and a NUMA node only so many channels."""
+    socket = cpu.read_gb_per_s or table.read_share * cpu.memory_gb_per_s
+    core = max(table.core_gb_per_s.get(cpu.family, 0.0), socket / cpu.cores)
+    return min(cores * core, usual_numa_nodes(cpu, cores) * socket / cpu.numa_nodes)
