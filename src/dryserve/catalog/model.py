@@ -58,6 +58,7 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     table_weights: int = (
         0  # An encoder's embeddings: of tokens, and of positions if it learns them.
     )
+    learns_positions: bool = False  # It rotates no queries or keys.
     stored_in_fp32: bool = False  # Of an encoder, most of which are.
 
     @property

@@ -49,7 +49,7 @@ class Dispatcher:
             return False
         if self.has_losses or query.deadline_us != NEVER:
             replica.scheduler.may_abort = True
-        if pod.wake_us == NEVER:
+        if replica.wake_us < pod.wake_us:
             self.fleet.agenda.add(pod, replica.wake_us)
         return True
 

@@ -42,11 +42,15 @@ class Agenda:
         self.next_us: i64 = NEVER
 
     def add(self, pod: Pod, wake_us: i64) -> None:
+        """Or moves it earlier, if it is there: an input can fill the batch that it is holding."""
         pods = self.pods
+        position: i64 = len(pods)
+        if pod.wake_us == NEVER:
+            pods.append(pod)
+        else:
+            position = pods.index(pod)
         pod.wake_us = wake_us
         self.next_us = min(self.next_us, wake_us)
-        position: i64 = len(pods)
-        pods.append(pod)
         while position:
             parent = pods[(position - 1) >> 1]
             if parent.wake_us <= wake_us:

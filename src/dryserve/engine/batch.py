@@ -60,3 +60,16 @@ class Batch:
         self.shape = BatchShape()
         for other in self.sequences:
             self.shape.add(other.scheduled_tokens, other.computed)
+
+
+def add_input(shape: BatchShape, tokens: i64, window: i64) -> None:
+    """An encoder's: each token sees all the others, or half of a window on each side of it."""
+    shape.tokens += tokens
+    shape.sequences += 1
+    shape.prefills += 1
+    shape.prefill_context += tokens
+    shape.prefill_pairs += tokens * tokens
+    if window:
+        side = min(window // 2, tokens - 1)
+        shape.local_prefill_context += tokens
+        shape.local_prefill_pairs += tokens * (2 * side + 1) - side * (side + 1)

@@ -5,7 +5,7 @@ from dryserve.engine.refusals import check_limits
 from dryserve.engine.releases import nearest_release
 from dryserve.engine.settings import EngineSettings
 from dryserve.errors import InputError
-from dryserve.scenario.schema import Engine
+from dryserve.scenario.schema import Deployment, Engine
 
 _KEY = "deployment.engine"
 _SMALL_DEVICE_DEFAULTS = (2048, 256)  # vLLM's max_num_batched_tokens and max_num_seqs.
@@ -29,6 +29,11 @@ class EncoderSettings(EngineSettings, frozen=True, kw_only=True):
     """In its steps' shapes every input is a prefill, and `prefill_pairs` counts both directions."""
 
     max_batch_wait_ms: float = 0.0
+
+
+def batch_wait_us(settings: EngineSettings) -> int:
+    """How long an idle replica may hold a request, in the hope of a larger batch."""
+    return round(settings.max_batch_wait_ms * 1000) if isinstance(settings, EncoderSettings) else 0
 
 
 def start_encoder(
@@ -69,7 +74,38 @@ def start_encoder(
         max_batch_wait_ms=flags.max_batch_wait_ms or 0.0,
     )
     check_limits(settings)
-    return settings, _idle_flags(model, flags)
+    warnings = _idle_flags(model, flags)
+    if flags.version and flags.version.removeprefix("v") != release.version:
+        warnings.append(
+            f"{release.title} {flags.version} is simulated with the defaults of {release.version}, "
+            "the nearest release that dryserve knows."
+        )
+    return settings, warnings
+
+
+def check_kind_of_model(model: Model, keys: Deployment, place: str) -> None:
+    """Refuses an encoder's keys for a decoder, and the other way round, on any device."""
+    if model.pooling and keys.autoscaling and keys.autoscaling.kv_usage is not None:
+        raise InputError(
+            f"{place}.autoscaling.kv_usage would always read 0: {model.name} is an encoder, which "
+            "keeps no KV cache. Scale on queue_length."
+        )
+    if keys.engine.max_batch_wait_ms is not None and not model.pooling:
+        raise InputError(
+            f"{place}.engine.max_batch_wait_ms is for embedding models and rerankers. {model.name} "
+            "is a decoder, whose requests join the running batch at its next step."
+        )
+
+
+def encoder_assumptions(model: Model) -> list[str]:
+    """Of the model in the format that it is served in. A decoder has none."""
+    if not model.pooling:
+        return []
+    what = "pair of a query and a document" if model.pooling == "score" else "text"
+    notes = [f"A request is one {what}, and costs the host what a decoder's request does."]
+    if model.stored_in_fp32 and model.weight_dtype in ("bf16", "fp16"):
+        notes.append("The checkpoint is in fp32, and is served in 16 bits.")
+    return notes
 
 
 def _idle_flags(model: Model, flags: Engine) -> list[str]:

@@ -2,6 +2,7 @@
 
 from dryserve.catalog.devices import Gpu
 from dryserve.engine.any_server import AnyServer
+from dryserve.engine.encoder import EncoderSettings
 from dryserve.engine.host import HostCosts
 from dryserve.engine.replica import Replica
 from dryserve.hardware.step import Timer
@@ -9,4 +10,8 @@ from dryserve.hardware.step import Timer
 
 def new_replica(server: AnyServer, timer: Timer, host: HostCosts, keep_steps: bool) -> Replica:
     family = server.device.family if isinstance(server.device, Gpu) else ""
+    if isinstance(server.settings, EncoderSettings):
+        from dryserve.engine.batching_replica import BatchingReplica  # Kept out of start-up.
+
+        return BatchingReplica(server.settings, timer, family, keep_steps, host)
     return Replica(server.settings, timer, family, keep_steps, host)

@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from dryserve.engine.batch import Batch
 from dryserve.engine.graphs import padding_tables
@@ -19,6 +19,7 @@ from dryserve.hardware.step import HOST_CPU, MEMORY_BANDWIDTH, Timer
 from dryserve.workload.request import NEVER, TOO_LONG, Request
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Replica(Service):
     def __init__(
         self,
@@ -35,6 +36,7 @@ class Replica(Service):
         self.host: HostCosts = host or Host(constants().fitted, settings.name)
         self.stages = Stages(settings.pipeline_parallel_size)
         self.max_model_len: i64 = settings.max_model_len
+        self.longest_input: i64 = settings.max_model_len - 1  # With room for a token in answer.
         # A pipeline queues no batch beyond one for each stage, so async scheduling changes nothing.
         self.overlaps: bool = settings.async_scheduling and settings.pipeline_parallel_size == 1
         self.reach: i64 = timer.reach
@@ -47,7 +49,7 @@ class Replica(Service):
         self.shown_free_blocks: i64 = self.scheduler.pool.free
         self._accepted: i64 = 0
         self._front_end_free_us: i64 = 0
-        self._inbox: deque[tuple[i64, Sequence]] = deque()  # With when each gets to the scheduler.
+        self._inbox: deque[Sequence] = deque()
         self._inbox_us: i64 = NEVER
         self._latest_end_us: i64 = 0
         self._streamed_us: i64 = 0
@@ -67,14 +69,15 @@ class Replica(Service):
         self.tally.front_end_us += work_us
         self._front_end_free_us = max(self._front_end_free_us, now_us) + work_us
         ready_us = self._front_end_free_us + self.host.hand_over_us
-        if request.input_tokens >= self.max_model_len:
+        if request.input_tokens > self.longest_input:
             request.reject(TOO_LONG, ready_us)
             self.finished.append(request)
             return None
         sequence = Sequence(request, self.max_model_len, self.tally.gaps_of(request.stream_name))
         sequence.order = self._accepted
+        sequence.ready_us = ready_us
         self._accepted += 1
-        self._inbox.append((ready_us, sequence))
+        self._inbox.append(sequence)
         self._inbox_us = min(self._inbox_us, ready_us)
         if self.wake_us == NEVER:
             self.wake_us = ready_us
@@ -110,8 +113,8 @@ class Replica(Service):
         self.wake_us = ready_us if self._due is None else max(ready_us, self._due.end_us)
 
     def _take_from_inbox(self) -> None:
-        sequence = self._inbox.popleft()[1]
-        self._inbox_us = self._inbox[0][0] if self._inbox else NEVER
+        sequence = self._inbox.popleft()
+        self._inbox_us = self._inbox[0].ready_us if self._inbox else NEVER
         if not sequence.gone:
             self.scheduler.add(sequence)
 

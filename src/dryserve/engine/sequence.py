@@ -48,6 +48,7 @@ class Sequence:
         self.extents: list[Extent] = []
         self.urgency: i64 = 0  # vLLM's sign: smaller goes first.
         self.order: i64 = request.id  # Of arrival at this engine.
+        self.ready_us: i64 = 0  # When it reaches the scheduler.
         self.token_times_us: list[int] | None = None  # Kept if it may be aborted.
 
     def gain_token(self, now_us: i64) -> bool:

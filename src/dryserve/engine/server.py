@@ -18,7 +18,7 @@ from dryserve.hardware.gpu.layout import Layout
 from dryserve.hardware.gpu.power import power_assumptions
 from dryserve.hardware.gpu.rates import Software, rate_assumptions, rates
 from dryserve.hardware.gpu.step_time import StepTimer
-from dryserve.scenario.schema import Prices, Scenario
+from dryserve.scenario.schema import Engine, Prices, Scenario
 
 
 class Server(Struct, frozen=True):
@@ -68,6 +68,16 @@ class Server(Struct, frozen=True):
         return Host(table.fitted, self.settings.name, self.slowdown)
 
 
+def _start_engine(
+    model: Model, gpu: Gpu, layout: Layout, flags: Engine
+) -> tuple[EngineSettings, list[str]]:
+    if not model.pooling:
+        return start_engine(model, gpu, layout.tp, flags, layout.pp, layout.ep)
+    from dryserve.engine.encoder_on_gpu import start_encoder_on_gpu  # Kept out of start-up.
+
+    return start_encoder_on_gpu(model, gpu, layout, flags)
+
+
 def start_server(scenario: Scenario, pool: int = 0) -> tuple[Server, list[str]]:
     """A replica of that pool of GPUs, with warnings. Raises where the real one would not start."""
     place, deployment = scenario.pools()[pool]
@@ -76,9 +86,7 @@ def start_server(scenario: Scenario, pool: int = 0) -> tuple[Server, list[str]]:
     model = with_formats(model, deployment)
     try:
         gpu = find_gpu(deployment.device)
-        settings, warnings = start_engine(
-            model, gpu, layout.tp, deployment.engine, layout.pp, layout.ep
-        )
+        settings, warnings = _start_engine(model, gpu, layout, deployment.engine)
     except InputError as error:
         raise InputError(about(place, str(error))) from None
     warnings = [about(place, warning) for warning in warnings]

@@ -73,6 +73,7 @@ class Measures:
         self.preemptions = 0
         self.end_us = 0
         self.has_priorities = False
+        self.has_answers = not requests or requests[0].output_tokens > 0  # An encoder's have none.
         ttft, tpot, e2e = [], [], []
         for request in requests:
             self.preemptions += int(request.preemptions)

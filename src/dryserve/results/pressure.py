@@ -19,7 +19,7 @@ class Pressure:
 
     def __init__(self, requests: list[Request], floor: ClusterFloor) -> None:
         chance = math.sqrt(len(requests))
-        waiting = backlog(requests)
+        waiting = backlog(requests, floor.batch_wait_us)
         early = waiting[: _POINTS // 2]
         # The lowest point of the last tenth, so that one closing burst does not count.
         growth = min(waiting[-_POINTS // 10 :]) - sum(early) / len(early)
@@ -78,8 +78,11 @@ def _is_closed(requests: list[Request]) -> bool:
     return all(r.arrival_us >= end for r, end in zip(requests[clients:], ends_us, strict=False))
 
 
-def backlog(requests: list[Request]) -> list[int]:
-    """Requests with no first token yet, at the first arrival and at each hundredth of them."""
+def backlog(requests: list[Request], batch_wait_us: int = 0) -> list[int]:
+    """Requests with no first token yet, at the first arrival and at each hundredth of them.
+
+    An encoder's inputs count until they enter a batch, less the time that it may hold them for.
+    """
     last = len(requests) - 1
     times_us = [int(requests[last * point // _POINTS].arrival_us) for point in range(_POINTS + 1)]
     changes = [0] * (_POINTS + 2)
@@ -88,6 +91,8 @@ def backlog(requests: list[Request]) -> list[int]:
         while times_us[point] < request.arrival_us:
             point += 1
         answered_us = min(request.first_token_us, request.end_us)
+        if not request.output_tokens:
+            answered_us = min(request.scheduled_us, answered_us) - batch_wait_us
         if answered_us > times_us[point]:
             changes[point] += 1
             changes[bisect_right(times_us, answered_us - 1)] -= 1

@@ -9,6 +9,7 @@ from dryserve.results.figures import figure
 from dryserve.results.latency import Measures
 from dryserve.results.schema import SloOutcome
 from dryserve.scenario.schema import Slo
+from dryserve.workload.inputs import without_gap_targets
 
 
 class Target(Struct, frozen=True):
@@ -41,7 +42,7 @@ class Target(Struct, frozen=True):
 
 def check_targets(slo: Slo, measures: Measures, stream: str = "") -> list[Target]:
     targets = []
-    for key, limit_ms in asdict(slo).items():
+    for key, limit_ms in asdict(slo if measures.has_answers else without_gap_targets(slo)).items():
         if limit_ms is not None:
             metric, statistic, _ = key.split("_")
             reached_ms = _reached(measures, metric, statistic)

@@ -69,7 +69,7 @@ def run_warnings(verdict: Verdict, measures: Measures, engines: list[EngineSetti
     elif pressure.fell_behind:
         warnings.append(
             f"The server falls behind for a while: {pressure.peak_backlog:,} requests wait for "
-            "their first token at once."
+            f"their {'first token' if measures.has_answers else 'turn'} at once."
         )
     elif verdict.too_short:
         warnings.append(
@@ -80,8 +80,8 @@ def run_warnings(verdict: Verdict, measures: Measures, engines: list[EngineSetti
     if verdict.near_saturation:
         warnings.append(
             f"Near saturation: the load peaks at about {verdict.peak_load:.0%} of what the "
-            "server can do. Here a small error in step time is a large one in latency, above all "
-            "in TTFT."
+            "server can do. Here a small error in step time is a large one in latency"
+            f"{', above all in TTFT' * measures.has_answers}."
         )
     if verdict.streams_that_miss:
         warnings.append(
@@ -89,9 +89,12 @@ def run_warnings(verdict: Verdict, measures: Measures, engines: list[EngineSetti
         )
     at_gateway = dict(measures.rejections)
     if too_long := at_gateway.pop(TOO_LONG, 0):
+        why = f"their prompts leave no room for output within {limit}"
+        if not measures.has_answers:
+            why = f"their inputs are longer than {limit}, and an encoder takes each one whole"
         warnings.append(
-            f"{too_long:,} of {arrived:,} requests were rejected: their prompts leave no room for "
-            f"output within {limit}. Latencies cover only the completed ones."
+            f"{too_long:,} of {arrived:,} requests were rejected: {why}. Latencies cover only the "
+            "completed ones."
         )
     for what, reasons in (
         ("were rejected at the gateway", at_gateway),

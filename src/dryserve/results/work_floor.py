@@ -2,6 +2,8 @@
 
 from mypy_extensions import i64
 
+from dryserve.engine.batch import add_input
+from dryserve.engine.encoder import EncoderSettings, batch_wait_us
 from dryserve.engine.host import HostCosts
 from dryserve.engine.releases import nearest_release
 from dryserve.engine.settings import EngineSettings
@@ -18,6 +20,8 @@ class WorkFloor:
 
     def least_time_s(self, requests: list[Request]) -> float:
         engine, timer = self.engine, self.timer
+        if isinstance(engine, EncoderSettings):
+            return self._least_encoding_s(requests)
         longest: i64 = engine.max_model_len
         # A chunk is half full on average.
         reach = float(timer.reach) / (2 if timer.chunked else 1)
@@ -61,12 +65,35 @@ class WorkFloor:
         streaming_s = turns * self.host.stream_us_per_token / US_PER_S
         return max(steps * max(seconds / stages, host_s), streaming_s)
 
+    def _least_encoding_s(self, requests: list[Request]) -> float:
+        """The host and the device take turns, and the front end works beside them."""
+        engine, whole = self.engine, BatchShape()
+        front_end_us = 0.0
+        for request in requests:
+            add_input(whole, request.input_tokens, self.timer.reach)
+            front_end_us += float(self.host.front_end_us(request.input_tokens))
+        steps = max(
+            1.0,
+            len(requests) / engine.max_num_seqs,
+            float(whole.tokens) / engine.max_num_batched_tokens,
+        )
+        shape = BatchShape()
+        shape.tokens = shape.prefill_context = max(1, i64(float(whole.tokens) / steps))
+        shape.sequences = shape.prefills = max(1, i64(len(requests) / steps))
+        shape.prefill_pairs = i64(float(whole.prefill_pairs) / steps)
+        shape.local_prefill_pairs = i64(float(whole.local_prefill_pairs) / steps)
+        seconds, _ = self.timer.price(shape, shape.tokens)
+        host_s = float(self.host.prepare_step_us(shape.sequences)) / US_PER_S
+        return max(steps * (seconds + host_s), front_end_us / US_PER_S)
+
     def least_stay_s(self, requests: list[Request]) -> float:
         """The time that they decoded for, packed into all the slots or blocks.
 
         It counts the costs that an even batch hides, and is a floor unless load speeds decoding up.
         """
         engine = self.engine
+        if isinstance(engine, EncoderSettings):
+            return 0.0
         reserves_output = nearest_release(engine.version, engine.name).reserves_output
         slot_us = token_us = 0.0
         for request in requests:
@@ -84,6 +111,7 @@ class ClusterFloor:
     def __init__(self, pools: list[tuple[WorkFloor, int]], pool_of_replica: list[int]) -> None:
         self.pools = pools
         self.pool_of_replica = pool_of_replica
+        self.batch_wait_us = max([batch_wait_us(floor.engine) for floor, _ in pools])
 
     def least_times_s(self, requests: list[Request]) -> list[float]:
         """Of each pool."""

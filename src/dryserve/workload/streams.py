@@ -2,13 +2,20 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
 from dryserve.errors import InputError
 from dryserve.scenario.schema import Scenario, Workload
 from dryserve.workload.arrivals import arrival_times_us
+from dryserve.workload.inputs import (
+    as_inputs,
+    check_answers,
+    encoder_of,
+    idle_keys,
+    with_input_tokens,
+)
 from dryserve.workload.prompts import synthetic_requests
 from dryserve.workload.rates import stages_of
 from dryserve.workload.request import US_PER_S
@@ -30,10 +37,12 @@ class Source:
     stream: Stream
     expected_requests: int | None
     read_warnings: list[str]
+    idle_keys: list[str] = field(default_factory=list)  # Warnings about them.
+    assumptions: list[str] = field(default_factory=list)
 
     def warnings(self) -> list[str]:
         load, stream, place = self.workload, self.stream, self.place
-        warnings = list(self.read_warnings)
+        warnings = self.read_warnings + self.idle_keys
         made_up_times = load.rate or load.concurrency
         if stream.ran_dry and (load.requests or load.stages or (load.duration_s and made_up_times)):
             warnings.append(f"{place}: the trace ran out after {stream.sent:,} requests.")
@@ -59,21 +68,30 @@ class Source:
 
 def open_sources(scenario: Scenario, progress: Progress, hold_traces: bool = False) -> list[Source]:
     """With `hold_traces`, this process reads each trace once, for all its runs."""
-    return [
-        _open(
-            workload,
-            place,
-            scenario.default_name(index),
-            f"{scenario.seed}/{index}",
-            progress,
-            hold_traces,
-        )
-        for index, (place, workload) in enumerate(scenario.streams())
-    ]
+    encoder, sources = encoder_of(scenario), []
+    for index, (place, workload) in enumerate(scenario.streams()):
+        name, seed = scenario.default_name(index), f"{scenario.seed}/{index}"
+        if encoder is None:
+            check_answers(workload, place)
+            source = _open(workload, place, name, seed, progress, hold_traces, True)
+        else:
+            sized, assumptions = with_input_tokens(workload, encoder, place)
+            source = _open(sized, place, name, seed, progress, hold_traces, False)
+            source.stream.requests = as_inputs(source.stream.requests)
+            source.idle_keys = idle_keys(workload, scenario.slo, encoder, place)
+            source.assumptions = assumptions
+        sources.append(source)
+    return sources
 
 
 def _open(
-    workload: Workload, place: str, name: str, seed: str, progress: Progress, hold_traces: bool
+    workload: Workload,
+    place: str,
+    name: str,
+    seed: str,
+    progress: Progress,
+    hold_traces: bool,
+    has_answers: bool,
 ) -> Source:
     limit = workload.requests
     counts = [limit]
@@ -90,7 +108,11 @@ def _open(
         from dryserve.workload.traces.trace import Trace
 
         path, unit = Path(workload.trace), workload.trace_time_unit
-        trace = held_trace(path, unit) if hold_traces else Trace(path, unit, progress)
+        trace = (
+            held_trace(path, unit, has_answers)
+            if hold_traces
+            else Trace(path, unit, progress, has_answers)
+        )
         _check_trace_keys(workload, place, trace.has_times)
         requests = trace.replay(workload.start_s, workload.duration_s, workload.rate_scale)
         if workload.loop:

@@ -85,6 +85,7 @@ def read_encoder(config: Keys, name: str) -> tuple[Model, list[str]]:
         pooling="score" if scores else "embed",
         # Tables that are narrower than the layers are projected up.
         table_weights=(vocab + positions + hidden * (width != hidden)) * width,
+        learns_positions=positions > 0,
         stored_in_fp32=dtype == "float32",
     )
     warnings = [] if model_type in _CLASSES else [_unknown_class(model, model_type)]

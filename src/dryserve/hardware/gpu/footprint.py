@@ -28,6 +28,8 @@ def stage_weight_bytes(model: Model, layout: Layout, stage: int) -> float:
 
 
 def embedding_table_bytes(model: Model, tp: int) -> float:
+    if model.pooling:
+        return _BYTES * model.embedding_weights(tp)
     return _BYTES * model.vocab * model.hidden / tp
 
 

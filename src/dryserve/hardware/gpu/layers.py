@@ -45,7 +45,9 @@ class LayerTimer:
         queries = model.attention_layers * model.heads * model.head_dim / tp
         keys = model.attention_layers * model.kv_heads_per_gpu(tp) * model.head_dim
         widths = (model.mlp_layers * model.mlp_width + expert_layers * shared_width) / tp
-        moved = 4 * self.blocks * model.hidden + 2 * (queries + keys) + 3 * widths
+        rotated = 0.0 if model.learns_positions else queries + keys
+        activated = model.mlp_matrices if model.pooling else 3
+        moved = 4 * self.blocks * model.hidden + 2 * rotated + activated * widths
         narrowed = rates.quantised_share * (self.blocks * model.hidden + queries + widths)
         moved_bytes = shared.elementwise_passes * (2 * moved + NARROWING_BYTES * narrowed)
         self.elementwise_s_per_token = moved_bytes / rates.head.bytes_per_s

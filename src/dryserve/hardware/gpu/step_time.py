@@ -1,4 +1,4 @@
-"""The GPU time and energy of one step: its layers, its attention, and its LM head."""
+"""The GPU time and energy of one step: its layers, its attention, and its head."""
 
 from typing import Final
 
@@ -37,12 +37,13 @@ class StepTimer(Timer):
         self.draw = rates.draw
         self.gpus_at_work = float(tp)
 
-        head_weights = model.vocab * model.hidden / tp
+        head_weights = model.head_weights / tp
         self.head_s_per_sequence = 2 * head_weights / rates.head.flops_per_s
         self.read_head_s = 2 * head_weights / rates.head.bytes_per_s
         # Each GPU gathers all the logits, which is half of an all-reduce, and samples from them.
-        self.logit_bytes = 2.0 * model.vocab
-        self.sampling_s_per_sequence = rates.logit_bytes * model.vocab / rates.head.bytes_per_s
+        logits = 0 if model.pooling else model.vocab
+        self.logit_bytes = 2.0 * logits
+        self.sampling_s_per_sequence = rates.logit_bytes * logits / rates.head.bytes_per_s
 
         self._layer_costs: list[Cost | None] = [None] * _REMEMBERED_TOKENS
         self._head_costs: list[Cost | None] = [None] * _REMEMBERED_TOKENS

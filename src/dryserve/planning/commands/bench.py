@@ -2,11 +2,12 @@
 
 from functools import cache
 
-from dryserve.engine.server import start_server
+from dryserve.engine.any_server import start_any_server
 from dryserve.errors import InputError
 from dryserve.planning.commands.command import Command, find_checkpoint, shell_line
 from dryserve.planning.commands.traffic.arrivals import add_load, sends_nothing
 from dryserve.planning.commands.traffic.draft import StreamDraft
+from dryserve.planning.commands.traffic.inputs import add_inputs
 from dryserve.planning.commands.traffic.likeness import add_likeness
 from dryserve.planning.commands.traffic.prompts import add_prompts
 from dryserve.planning.commands.traffic.replay import add_replay
@@ -14,6 +15,7 @@ from dryserve.planning.commands.traffic.targets import add_priority, add_queue_h
 from dryserve.scenario.gateway_setup import set_up_gateway
 from dryserve.scenario.schema import Scenario
 from dryserve.simulation import run
+from dryserve.workload.inputs import check_answers, encoder_of, with_input_tokens
 from dryserve.workload.prompts import synthetic_requests
 
 _NO_TRIAL_REQUEST = (0, 15, 1)
@@ -27,13 +29,19 @@ def bench_command(scenario: Scenario) -> Command:
         raise InputError("deployment is missing, and the benchmark's flags depend on its engine.")
     engine = pools[0].engine
     version = engine.version if engine.name == "vllm" else None
-    context = min(start_server(scenario, n)[0].settings.max_model_len for n in range(len(pools)))
+    context = min(
+        start_any_server(scenario, n)[0].settings.max_model_len for n in range(len(pools))
+    )
     simulated = cache(lambda: run(scenario, keep_segments=True).requests)
     flow = gateway.flow_control
     has_priorities = any(pool.engine.scheduling_policy == "priority" for pool in pools)
 
     lines, notes = [], list(checkpoint.notes)
-    for index, (place, stream) in enumerate(streams):
+    encoder = encoder_of(scenario)
+    for index, (place, given) in enumerate(streams):
+        if encoder is None:
+            check_answers(given, place)
+        stream = with_input_tokens(given, encoder, place)[0] if encoder else given
         name = (stream.name or scenario.default_name(index)) if len(streams) > 1 else None
         if not stream.trace:  # Raises if the prefix is longer than the prompts.
             next(synthetic_requests(stream, "", place))
@@ -41,11 +49,16 @@ def bench_command(scenario: Scenario) -> Command:
         if sends_nothing(draft):
             notes.append(f"{place}: it sends no request, so it is left out.")
             continue
-        _add_traffic(draft)
         # With one seed, the streams would send the same prompts. NumPy takes 32 bits.
-        draft.words += ["--ignore-eos", "--seed", (scenario.seed + index) % 2**32]
+        seed = ["--seed", (scenario.seed + index) % 2**32]
         slo = scenario.slo if stream.slo is None else stream.slo
-        add_targets(draft, slo)
+        if encoder:
+            add_inputs(draft, encoder)
+            draft.words += seed
+        else:
+            _add_traffic(draft)
+            draft.words += ["--ignore-eos", *seed]
+            add_targets(draft, slo)
         add_priority(draft, has_priorities, gateway.weighs_priority)
         if flow:
             add_queue_headers(draft, flow, slo, name)

@@ -52,5 +52,5 @@ def matching(names: Iterable[str], known: Iterable[str]) -> list[str]:
     return sorted((name for name in names if plain(name) in rank), key=lambda n: rank[plain(n)])
 
 
-def is_header(names: list[str]) -> bool:
-    return bool(matching(names, INPUT) and matching(names, OUTPUT))
+def is_header(names: list[str], needs_output: bool = True) -> bool:
+    return bool(matching(names, INPUT) and (not needs_output or matching(names, OUTPUT)))

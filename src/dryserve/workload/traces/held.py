@@ -11,8 +11,8 @@ _MOST_ROWS_HELD = 500_000  # About 150 MiB. A longer trace is read again for eac
 
 
 class HeldTrace(Trace):
-    def __init__(self, path: Path, time_unit: str | None) -> None:
-        super().__init__(path, time_unit, lambda label, done, total: None)
+    def __init__(self, path: Path, time_unit: str | None, has_answers: bool = True) -> None:
+        super().__init__(path, time_unit, lambda label, done, total: None, has_answers)
         self._windows: dict[tuple[float | None, float | None], list[Request]] = {}
 
     def rows_in(self, start_s: float | None, duration_s: float | None) -> int:
@@ -37,14 +37,16 @@ class HeldTrace(Trace):
         return self._windows[start_s, duration_s]
 
 
-def held_trace(path: Path, time_unit: str | None) -> HeldTrace:
+def held_trace(path: Path, time_unit: str | None, has_answers: bool = True) -> HeldTrace:
     try:
         status = path.stat()
     except OSError:
-        return HeldTrace(path, time_unit)  # Which says what is wrong with it.
-    return _held(path, time_unit, (status.st_ino, status.st_mtime_ns, status.st_size))
+        return HeldTrace(path, time_unit, has_answers)  # Which says what is wrong with it.
+    return _held(path, time_unit, has_answers, (status.st_ino, status.st_mtime_ns, status.st_size))
 
 
 @lru_cache(maxsize=8)
-def _held(path: Path, time_unit: str | None, _version: tuple[int, int, int]) -> HeldTrace:
-    return HeldTrace(path, time_unit)
+def _held(
+    path: Path, time_unit: str | None, has_answers: bool, _version: tuple[int, int, int]
+) -> HeldTrace:
+    return HeldTrace(path, time_unit, has_answers)

@@ -22,8 +22,10 @@ _SEGMENT: Final = re.compile(r"(-?\d{1,30}):(\d{1,9})")
 class RowReader:
     """Holds the layout in fields of its own, which compiled code reads much faster."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, has_answers: bool = True) -> None:
         self.layout = layout
+        self.has_answers = has_answers
+        self.ignored_output = False  # Of more than one token, in a request for an encoder.
         self.numbers: Numbers = layout.numbers
         self.dates = Dates(layout.first_times)
         self.known_keys = set(layout.names)
@@ -50,8 +52,12 @@ class RowReader:
         arrival_us = 0 if self.time == _ABSENT else self._time_us(row)
         least = 0 if self.marks_failures else 1
         tokens = self.numbers.whole(self.input, row.get(self.input), least, MAX_TOKENS)
-        output = self.numbers.whole(self.output, row.get(self.output), least, MAX_TOKENS)
-        if not output:
+        if self.has_answers:
+            output = self.numbers.whole(self.output, row.get(self.output), least, MAX_TOKENS)
+        else:
+            output = self._count(row, self.output)
+            self.ignored_output |= output > 1
+        if not output and (self.has_answers or not tokens):
             return None
         if self.is_blis:
             request = self._blis_request(row, tokens, output)

@@ -27,8 +27,9 @@ _OBJECT_START = re.compile(r"\s*\{\s*([\"'}]|$)")
 class Table:
     """`separator` is None for JSON, whose keys are given in lower case."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, needs_output: bool = True) -> None:
         self.path = path
+        self._needs_output = needs_output
         self.separator: str | None = None
         self._header: list[str] = []
         self._is_array = False
@@ -70,7 +71,7 @@ class Table:
                 self.separator = separator
                 # NumPy writes its header as a comment.
                 self._header = _split(line.removeprefix("# "), self.separator)
-                if columns.is_header(self._header):
+                if columns.is_header(self._header, self._needs_output):
                     if self._looks_like_a_request(below):
                         return
                     fallback = (index, self.separator, self._header)
@@ -80,10 +81,11 @@ class Table:
         first = next((line.strip() for line in head if line.strip()), None)
         if first is None and len(head) < _MAX_LINES_ABOVE_HEADER:
             raise InputError(f"{self.path} is empty.")
+        also = " and one of output tokens (such as output_tokens)" * self._needs_output
         raise InputError(
             f"{self.path} has no header, in its first {_MAX_LINES_ABOVE_HEADER} lines, that names "
-            "a column of input tokens (such as input_tokens or prompt_tokens) and one of output "
-            f"tokens (such as output_tokens). It starts with {quoted(first or '')}."
+            f"a column of input tokens (such as input_tokens or prompt_tokens){also}. It starts "
+            f"with {quoted(first or '')}."
         )
 
     def _looks_like_a_request(self, line: str) -> bool:
@@ -94,7 +96,7 @@ class Table:
     def _numbers_in(self, line: str) -> list[bool]:
         """For the input, the output and any time: whether its cell starts with a digit."""
         row = dict(zip(self._header, _split(line, self.separator or ","), strict=False))
-        roles = (columns.INPUT, columns.OUTPUT, columns.TIME)
+        roles = (columns.INPUT, columns.OUTPUT if self._needs_output else [], columns.TIME)
         names = [found[0] for known in roles if (found := columns.matching(self._header, known))]
         return [row.get(name, "")[:1].isdigit() for name in names]
 

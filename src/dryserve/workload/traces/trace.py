@@ -20,25 +20,33 @@ _arrival = attrgetter("arrival_us")
 
 
 class Trace:
-    """Reads the file once at the start, so that a bad row stops the run before it begins."""
+    """Reads the file once at the start, so that a bad row stops the run before it begins.
+
+    An encoder's requests have no answers, so its trace needs no output lengths.
+    """
 
     def __init__(
-        self, path: Path, time_unit: str | None, progress: Callable[[str, int, None], None]
+        self,
+        path: Path,
+        time_unit: str | None,
+        progress: Callable[[str, int, None], None],
+        has_answers: bool = True,
     ) -> None:
-        self._table = Table(path)
+        self._table = Table(path, has_answers)
         with closing(self._table.rows()) as rows:
             sample = [row for _, row in islice(rows, _SAMPLE_ROWS)]
         if not sample:
             raise InputError(f"{path} has no rows of requests.")
         layout = Layout(sample, self._table.separator, time_unit)
-        if not (layout.input and layout.output):
+        if not layout.input or (has_answers and not layout.output):
+            also = " and one for output tokens (such as output_length)" * has_answers
             raise InputError(
-                f"{path} needs a key for input tokens (such as input_length) and one for output "
-                f"tokens (such as output_length). It has {', '.join(layout.names[:12])}."
+                f"{path} needs a key for input tokens (such as input_length){also}. It has "
+                f"{', '.join(layout.names[:12])}."
             )
         if time_unit and layout.time and not layout.time_unit:
             raise InputError(f"trace_time_unit is for numbers, but the times in {path} are not.")
-        self._reader = RowReader(layout)
+        self._reader = RowReader(layout, has_answers)
         self.has_times = bool(layout.time)
         self.rows = 0
         self._failed_rows = 0
@@ -51,6 +59,8 @@ class Trace:
             notes.append(
                 f"rows with no output mark failures, and are left out: {self._failed_rows:,}"
             )
+        if self._reader.ignored_output:
+            notes.append(f"{layout.output} has no effect, since an encoder answers with no tokens")
         if layout.is_blis:
             from dryserve.workload.traces.blis_header import check_header  # Needs YAML.
 
