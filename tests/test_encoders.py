@@ -154,7 +154,7 @@ def test_one_output_token_passes_without_a_word():
         ({"session": {"turns": 2}}, {}, "workload.session does not apply"),
         ({}, {"pp": 2}, "deployment.pp is 2"),
         ({}, {"tp": 5}, "12 attention heads do not divide by 5"),
-        ({}, {"max_model_len": 513}, "inputs of at most 512 tokens"),
+        ({}, {"max_model_len": 513}, "is 512 tokens"),
         ({}, {"max_num_batched_tokens": 511}, "takes each input whole"),
         ({}, {"max_num_batched_tokens": 16_000_000}, "does not fit on 1 x L4"),
     ],

@@ -1,7 +1,7 @@
 """The settings that an embedding model or a reranker is served with, on any device."""
 
 from dryserve.catalog.model import Model
-from dryserve.engine.refusals import check_limits
+from dryserve.engine.refusals import check_context, check_limits
 from dryserve.engine.releases import nearest_release
 from dryserve.engine.settings import EngineSettings
 from dryserve.errors import InputError
@@ -40,13 +40,9 @@ def start_encoder(
     model: Model, flags: Engine, defaults: tuple[int, int] = _SMALL_DEVICE_DEFAULTS
 ) -> tuple[EngineSettings, list[str]]:
     """With warnings. `defaults` are the engine's token budget and batch size on this device."""
+    check_context(model, flags)
     release = nearest_release(flags.version, flags.name)
     length = flags.max_model_len or model.context
-    if length > model.context:
-        raise InputError(
-            f"{_KEY}.max_model_len is {length:,}, but {model.name} takes inputs of at most "
-            f"{model.context:,} tokens."
-        )
     scale = 2 if flags.performance_mode == "throughput" else 1
     budget = flags.max_num_batched_tokens or max(
         scale * defaults[0], length, flags.max_num_seqs or 0
@@ -74,13 +70,7 @@ def start_encoder(
         max_batch_wait_ms=flags.max_batch_wait_ms or 0.0,
     )
     check_limits(settings)
-    warnings = _idle_flags(model, flags)
-    if flags.version and flags.version.removeprefix("v") != release.version:
-        warnings.append(
-            f"{release.title} {flags.version} is simulated with the defaults of {release.version}, "
-            "the nearest release that dryserve knows."
-        )
-    return settings, warnings
+    return settings, _idle_flags(model, flags)
 
 
 def check_kind_of_model(model: Model, keys: Deployment, place: str) -> None:

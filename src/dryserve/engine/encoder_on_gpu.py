@@ -8,6 +8,7 @@ from dryserve.engine.refusals import check_flags
 from dryserve.engine.releases import nearest_release
 from dryserve.engine.settings import EngineSettings
 from dryserve.engine.sizing import Launch
+from dryserve.engine.startup import version_warnings
 from dryserve.errors import InputError
 from dryserve.hardware.gpu.layout import Layout
 from dryserve.hardware.gpu.memory import GIB, MemoryRules, Sizing, plan_memory
@@ -34,7 +35,7 @@ def start_encoder_on_gpu(
             f"{release.title} is an approximation: vLLM's batching, run with {release.title}'s "
             "defaults and constants, and with no CUDA graphs."
         )
-    return settings, warnings
+    return settings, version_warnings(release, flags) + warnings
 
 
 def _check_memory(launch: Launch, settings: EngineSettings) -> None:
