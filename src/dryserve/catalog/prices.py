@@ -5,7 +5,7 @@ from functools import cache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dryserve.catalog.devices import find_gpu
+from dryserve.catalog.devices import Gpu, find_gpu
 from dryserve.catalog.rental import OWN as OWN, Rental
 from dryserve.catalog.tables import read_rows
 from dryserve.errors import InputError, did_you_mean, quoted
@@ -38,6 +38,9 @@ def prices() -> tuple[Price, ...]:
 
 def lowest_price(device: str, provider: str | None = None, spot: bool = False) -> Price | None:
     """With `spot`, its `usd_per_hour` is the spot price."""
+    if "/" in device:
+        gpu = find_gpu(device)
+        return _share_of(lowest_price(gpu.card or device, provider, spot), gpu)
     offers = [p for p in prices() if p.device == device and provider in (None, p.provider)]
     if spot:
         offers = [replace(p, usd_per_hour=usd) for p in offers if (usd := p.spot_usd_per_hour)]
@@ -58,11 +61,11 @@ def price_of(device: str, keys: Prices, spot: bool = False) -> Price | None:
             raise InputError(f"prices.usd_per_gpu_hour: {gpu.name} is priced twice.")
         if value is not None:
             own[gpu.name] = checked_value(value, NotNegative, f"prices.usd_per_gpu_hour.{name}")
-    if device not in own:
-        return lowest_price(device, provider, spot)
-    return Price(
-        provider=OWN, instance="", device=device, gpus=1, usd_per_hour=own[device], source=OWN
-    )
+    if device in own:
+        return _own(device, own[device])
+    if (card := device.partition("/")[0]) in own:
+        return _share_of(_own(card, own[card]), find_gpu(device))
+    return lowest_price(device, provider, spot)
 
 
 def gpu_rental(device: str, gpus: int, keys: Prices, spot: bool) -> Rental | None:
@@ -72,9 +75,26 @@ def gpu_rental(device: str, gpus: int, keys: Prices, spot: bool) -> Rental | Non
     usd_per_hour = price.usd_per_gpu_hour * gpus
     if price.provider == OWN:
         return Rental(usd_per_hour=usd_per_hour, provider=OWN)
+    card, is_slice, _ = device.partition("/")
+    what = f"an hour is {find_gpu(device).share:.1%} of" if is_slice else "a GPU-hour is"
     note = (
-        f"${price.usd_per_gpu_hour:.2f} a GPU-hour is the lowest {'spot' if spot else 'on-demand'} "
-        f"price listed for {device}{' by that provider' * bool(keys.provider)} "
-        f"({price.provider}, {price.date})."
+        f"${price.usd_per_gpu_hour:.2f} {what} the lowest {'spot' if spot else 'on-demand'} price "
+        f"listed for {card}{' by that provider' * bool(keys.provider)} ({price.provider}, "
+        f"{price.date})."
     )
     return Rental(usd_per_hour=usd_per_hour, provider=price.provider, date=price.date, note=note)
+
+
+def _own(device: str, usd_per_hour: float) -> Price:
+    return Price(
+        provider=OWN, instance="", device=device, gpus=1, usd_per_hour=usd_per_hour, source=OWN
+    )
+
+
+def _share_of(card: Price | None, piece: Gpu) -> Price | None:
+    if card is None:
+        return None
+    usd_per_hour = card.usd_per_gpu_hour * piece.share
+    return replace(
+        card, device=piece.name, gpus=1, usd_per_hour=usd_per_hour, spot_usd_per_hour=None
+    )

@@ -13,6 +13,12 @@ _ONE_NODE = "more than one node is not modelled yet"
 def check_layout(launch: Launch) -> None:
     model, release = launch.model, launch.release
     tp, pp, ep = launch.layout.tp, launch.layout.pp, launch.layout.ep
+    if launch.gpu.card and launch.layout.gpus > 1:
+        key = f"tp cannot be {tp}" if tp > 1 else f"pp cannot be {pp}"
+        raise InputError(
+            f"deployment.{key} on {launch.gpu.name}: a replica cannot span MIG slices. Use a "
+            "larger slice, or whole GPUs."
+        )
     groups = expert_groups_that_work(model, release, tp) if tp <= GPUS_PER_NODE else []
     if not groups:
         sizes = range(1, GPUS_PER_NODE + 1)

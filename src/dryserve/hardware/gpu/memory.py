@@ -69,7 +69,8 @@ class MemoryPlan(Struct, frozen=True):
 
 def plan_memory(model: Model, gpu: Gpu, layout: Layout, stage: int, sizing: Sizing) -> MemoryPlan:
     rules = sizing.rules
-    total = (gpu.memory_mib - _HIDDEN_FROM_CUDA_MIB) * 2**20
+    # A MIG profile's size is already without what the driver keeps.
+    total = (gpu.memory_mib - (0 if gpu.card else _HIDDEN_FROM_CUDA_MIB)) * 2**20
     weights = footprint.stage_weight_bytes(model, layout, stage)
     overhead = _LIBRARY_BYTES + _communication_bytes(gpu, layout, rules)
     if rules.has_top_p_kernel and stage == layout.pp - 1:

@@ -132,7 +132,12 @@ def rate_assumptions(model: Model, gpu: Gpu, tp: int) -> list[str]:
     notes = []
     table, own = constants(), arithmetic(model, gpu)
     (name, kernels), *others = _timings(gpu, table)
-    if gpu.family in table.fitted.untimed:
+    if gpu.card:
+        notes.append(
+            f"No MIG slice was measured: {gpu.name} has {name}'s kernel efficiencies, and "
+            f"{gpu.share:.1%} of its card's power. Others use the rest of the card, and pay for it."
+        )
+    elif gpu.family in table.fitted.untimed:
         notes.append(
             f"No kernels were timed on {gpu.name}. Its efficiencies rest on runs of one model, "
             "DeepSeek-R1 with SGLang, and may be far out for any other."
