@@ -47,6 +47,7 @@ engines = sections(
     scheduling_policy=one_of("fcfs", "priority"),
 )
 SCALING = {"max_replicas": 4, "queue_length": 1, "period_s": 0.1, "scale_down_window_s": 0.2}
+SPOTS = [{"interruptions_per_hour": 3600, "notice_s": notice_s} for notice_s in (0, 0.1, 30)]
 pools = sections(
     device=one_of("H100-SXM", "L40S"),
     pp=one_of(1, 1, 2),
@@ -55,7 +56,9 @@ pools = sections(
     autoscaling=one_of(None, None, SCALING, SCALING | {"min_replicas": 0}),
     cold_start=sections(provision_s=one_of(0, 0.5), weights_gb_per_s=st.just(1000)),
     losses=st.lists(sections(at_s=one_of(0, 0.05, 0.4, 2), replaced=st.booleans()), max_size=3),
+    spot=one_of(None, None, *SPOTS),
 )
+overflows = one_of(None, {}, {"in_flight": 1}, {"in_flight": 3, "wait_ms": 0})
 gateways = sections(
     routing=one_of("llm-d", "llm-d", "round-robin", "random", "least-loaded"),
     prefix_index=one_of(None, "precise", {"name": "precise", "speculative_indexing": True}),
@@ -70,11 +73,14 @@ gateways = sections(
 
 @st.composite
 def clusters(draw):
-    deployment = draw(st.lists(pools, min_size=1, max_size=2))
+    deployment = draw(st.lists(pools, min_size=1, max_size=3))
     workload = draw(st.lists(streams, min_size=1, max_size=3))
     workload[0]["priority"] = 0
     if len(deployment) > 1:
         workload[-1]["pool"] = draw(one_of(None, "pool-1"))
+    for index, pool in enumerate(deployment[1:], 1):
+        if (limits := draw(overflows)) is not None:
+            pool["overflow"] = {"pool": f"pool-{draw(st.integers(0, index - 1))}", **limits}
     keys = {"workload": workload, "deployment": deployment, "gateway": draw(gateways)}
     model = draw(one_of(LLAMA_8B, LLAMA_8B, "google/gemma-2-2b-it"))
     return load({"model": model, "slo": {"ttft_p99_ms": 100}, **keys})
@@ -104,6 +110,8 @@ def test_each_request_is_in_one_place_at_every_event_and_nothing_is_left(checked
         queued = sum(len(lane.queued) for lane in gateway.lanes)
         in_replicas = sum(pod.endpoint.in_flight for pod in cluster.fleet.held)
         assert len(traffic.sent) == traffic.answered + queued + in_replicas
+        if not checked.gateway.flow_control:
+            assert not any(lane.queued and lane.endpoints for lane in gateway.lanes)
         for pool in cluster.fleet.pools.values():
             scaling = pool.keys.autoscaling
             assert len(pool.wanted) <= (scaling.max_replicas if scaling else pool.keys.replicas)
@@ -139,6 +147,10 @@ def test_the_result_adds_up(checked):
     assert (result.itl_ms.mean or 0) * gaps == pytest.approx(decoding_ms)
     held_s = sum(replica.end_s - replica.start_s for replica in result.replicas.values())
     assert sum(pool.replica_seconds for pool in result.pools.values()) == pytest.approx(held_s)
+    if held_s:
+        assert 0 <= result.utilisation.capacity <= result.utilisation.busy <= 1
+        assert 0 <= result.cost.idle_share <= 1
+    assert result.gateway.spilled <= counts.arrived - result.rejections.get("no-replica", 0)
 
 
 @settings(max_examples=100)
@@ -163,7 +175,8 @@ def test_replicas_that_lag_give_what_stepping_them_in_turn_does(checked, data):
         "gateway.prefix_index": None,
         "gateway.saturation": None,
     }
-    overrides |= {f"{place}.autoscaling": None for place, _ in checked.pools()}
+    for key in ("autoscaling", "spot", "overflow"):
+        overrides |= {f"{place}.{key}": None for place, _ in checked.pools()}
     for place, stream in checked.streams():
         open_loop = {"concurrency": None, "session": None, "rate": stream.rate or 20}
         overrides |= {f"{place}.{key}": value for key, value in open_loop.items()}

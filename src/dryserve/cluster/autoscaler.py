@@ -77,15 +77,24 @@ class Autoscaler:
 
     def _advise(self, current: int) -> int:
         pods = [pod for pod in self.pool.wanted if pod.is_open]
-        queued = sum(len(lane.queued) / len(lane.pools) for lane in self.lanes)
+        queued = sum(self._share_of_queue(lane) for lane in self.lanes)
         if not pods:
             # With no metrics HPA holds still. From zero, it goes by the pools that it could help.
-            others = [lane.endpoints for lane in self.lanes if lane.endpoints]
+            # One that is held in reserve waits to be woken by an overflow.
+            lanes = [lane for lane in self.lanes if not lane.holds_in_reserve(self.pool)]
+            others = [lane.endpoints for lane in lanes if lane.endpoints]
             needed = any(self._wish(ready, len(ready), 0) > len(ready) for ready in others)
             return max(current, int(needed or queued > 0))
         since_us = self.clock.now_us - self.period_us
         in_use = queued > 0 or any(p.endpoint.in_flight or p.used_us >= since_us for p in pods)
         return max(int(in_use), self._wish([pod.endpoint for pod in pods], current, queued))
+
+    def _share_of_queue(self, lane: Lane) -> float:
+        """Requests that only wait for a first pool's cold start have not overflowed."""
+        is_starting = not lane.endpoints and any(pool.wanted for pool in lane.pools)
+        if is_starting and lane.holds_in_reserve(self.pool):
+            return 0.0
+        return len(lane.queued) / len(lane.pools)
 
     def _wish(self, ready: list[Endpoint], current: int, queued: float) -> int:
         metrics = (

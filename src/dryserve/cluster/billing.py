@@ -6,6 +6,7 @@ from dryserve.catalog.rental import OWN, Rental
 from dryserve.engine.any_server import AnyServer
 from dryserve.errors import InputError
 from dryserve.scenario.buying import Buy, Owned
+from dryserve.scenario.buying_rules import stated_buy
 from dryserve.scenario.schema import Deployment, Prices
 
 OWNED = "owned"  # In place of a provider.
@@ -24,8 +25,8 @@ class Meter(Struct, frozen=True, kw_only=True):
     usd_per_kwh: float
     co2_grams_per_kwh: float
 
-    def kwh(self, device_joules: float, replica_s: float) -> float:
-        return (device_joules + self.other_watts * replica_s) * self.pue / 3.6e6
+    def kw(self, device_watts: float, replicas_on: float) -> float:
+        return (device_watts + self.other_watts * replicas_on) * self.pue / 1000
 
 
 class Billing:
@@ -72,7 +73,7 @@ class Billing:
         if self.fixed_usd_per_hour is None:
             years = owned.lifetime_years or _LIFETIME_YEARS
             self.fixed_usd_per_hour = self._purchase_usd(owned) / (years * HOURS_PER_YEAR)
-        idle_usd = meter.kwh(idle_watts * 3600, 3600) * meter.usd_per_kwh
+        idle_usd = meter.kw(idle_watts, 1) * meter.usd_per_kwh
         self.rental = Rental(
             usd_per_hour=self.fixed_usd_per_hour + idle_usd, provider=OWN if is_all_in else OWNED
         )
@@ -98,7 +99,7 @@ class Billing:
         defaults = carbon if is_all_in else costs | carbon
         if assumed := [text for key, text in defaults.items() if getattr(owned, key) is None]:
             self.assumptions.append(
-                f"It is assumed that owned hardware {', '.join(assumed)}. Set {self.place}.owned."
+                f"Owned hardware {' and '.join(assumed)}. Set {self.place}.owned."
             )
         if not owned.other_watts and owned.pue == 1:
             self.assumptions.append(
@@ -110,13 +111,6 @@ class Billing:
                 f"All of {self.place}.autoscaling.max_replicas ({scaling.max_replicas}) are owned, "
                 "and paid for throughout. One that is scaled down draws no power."
             )
-
-
-def stated_buy(keys: Deployment) -> Buy | None:
-    """A section implies its way to buy."""
-    if keys.spot is not None:
-        return "spot"
-    return "owned" if keys.owned is not None else keys.buy
 
 
 def _given_or(value: float | None, default: float) -> float:

@@ -25,31 +25,39 @@ class Fleet:
         self.agenda = Agenda()
         self.gaps: dict[str, Gaps] = {}  # One table for each stream, whatever the replica.
         self.on_change: Callable[[], None] = lambda: None  # Of which pods are open, or may be.
+        self.on_ready: Callable[[Pod], None] = lambda pod: None
         self.on_end: Callable[[Pod], None] = lambda pod: None
 
     def start(self, pool: Pool, count: int, cold: bool) -> None:
-        settings, now_us = pool.server.settings, self.clock.now_us
         for _ in range(count):
-            name = f"{pool.name}-{len(pool.pods)}"
-            blocks = settings.num_gpu_blocks
-            endpoint = Endpoint(len(self.pods), name, pool.name, settings.block_size, blocks)
-            endpoint.capacity_tokens = settings.capacity_tokens
-            pod = Pod(endpoint, now_us)
-            for pods in (self.pods, self.held, pool.pods, pool.wanted):
-                pods.append(pod)
+            pod = self._new_pod(pool)
+            pool.wanted.append(pod)
             if cold:
-                self.clock.at(now_us + pool.cold_start_us, partial(self._warmed_up, pod))
+                self.clock.at(pod.start_us + pool.cold_start_us, partial(self._warmed_up, pod))
             else:
                 self._make_ready(pod)
         held = [p for p in self.held if p.endpoint.pool == pool.name and p.end_us == NEVER]
         pool.peak_replicas = max(pool.peak_replicas, len(held))
         self._changed()
 
+    def keep_out(self, pool: Pool, count: int) -> None:
+        """Pods that are held and paid for, and never ready."""
+        for _ in range(count):
+            self._new_pod(pool).closed_us = self.clock.now_us
+        pool.peak_replicas += count
+
     def drain(self, pod: Pod) -> None:
         """It takes no more requests, and is given back when it has answered those that it has."""
         self._close(pod)
         self._changed()
         self.end_if_drained(pod)
+
+    def evict(self, pod: Pod) -> None:
+        """It drains, and as in a Deployment another is started at once."""
+        if pod.closed_us == NEVER:
+            self._close(pod)
+            self.end_if_drained(pod)
+            self.start(self.pools[pod.endpoint.pool], 1, True)
 
     def end_if_drained(self, pod: Pod) -> None:
         if pod.closed_us != NEVER and pod.end_us == NEVER and not pod.endpoint.in_flight:
@@ -68,6 +76,16 @@ class Fleet:
         for pod in self.open:
             pod.scrape(time_us)
 
+    def _new_pod(self, pool: Pool) -> Pod:
+        settings, name = pool.server.settings, f"{pool.name}-{len(pool.pods)}"
+        blocks = settings.num_gpu_blocks
+        endpoint = Endpoint(len(self.pods), name, pool.name, settings.block_size, blocks)
+        endpoint.capacity_tokens = settings.capacity_tokens
+        pod = Pod(endpoint, self.clock.now_us)
+        for pods in (self.pods, self.held, pool.pods):
+            pods.append(pod)
+        return pod
+
     def _warmed_up(self, pod: Pod) -> None:
         if pod.end_us == NEVER:
             self._make_ready(pod)
@@ -80,6 +98,7 @@ class Fleet:
             replica.scheduler.pool.cache.events = []
         pod.replica, pod.tally, pod.ready_us = replica, replica.tally, self.clock.now_us
         pod.scrape(pod.ready_us)
+        self.on_ready(pod)
 
     def _close(self, pod: Pod) -> None:
         pod.closed_us = self.clock.now_us

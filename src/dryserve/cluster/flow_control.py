@@ -97,9 +97,10 @@ class Queues:
     def next_to_go(self, now_us: i64) -> Flight | None:
         """The caller withdraws it. Ceilings fall with priority, so no band passes a blocked one."""
         for band in self.bands:
-            endpoints = band.lane.endpoints
-            if band.count and endpoints and self.detector.level(endpoints, now_us) < band.ceiling:
-                return band.pop()
+            if band.count and band.lane.endpoints:
+                level = self.detector.level(band.lane.offer(now_us), now_us)
+                if level < band.ceiling:
+                    return band.pop()
         return None
 
     def expiry_us(self, flight: Flight) -> i64:

@@ -56,7 +56,7 @@ class Gateway:
         if not flight.lane.endpoints:
             self.on_empty_lane(flight.lane)
         self.dispatcher.look_up(flight)
-        if self.admission.admits(flight.query, flight.lane.endpoints):
+        if self.admission.admits(flight.query, flight.lane.offer(self.clock.now_us)):
             self._forward(flight)
         else:
             self._reject(flight, self.shed_reason)
@@ -94,7 +94,10 @@ class Gateway:
 
     def _route(self, flight: Flight) -> None:
         query, now_us = flight.query, self.clock.now_us
-        endpoints = self.admission.with_room(query, flight.lane.endpoints, now_us)
+        offered = flight.lane.offer(now_us)
+        if flight.lane.spillway is not None:
+            query.rota = offered[0].pool
+        endpoints = self.admission.with_room(query, offered, now_us)
         endpoint = self.router.route(query, endpoints, now_us) if endpoints else None
         if endpoint is None:
             self._reject(flight, "filtered-out" if endpoints else self.shed_reason)
@@ -157,7 +160,7 @@ class Gateway:
         pods = self.dispatcher.fleet.open
         for lane in self.lanes:
             had_some = bool(lane.endpoints)
-            lane.endpoints = [pod.endpoint for pod in pods if lane.name in ("", pod.endpoint.pool)]
+            lane.refresh(pods)
             turned = had_some != bool(lane.endpoints)
             if turned:
                 lane.since_us = self.clock.now_us

@@ -2,12 +2,14 @@
 
 from dryserve.cluster.billing import Billing
 from dryserve.cluster.pod import Pod
+from dryserve.cluster.room import Room, room_of
+from dryserve.cluster.spot import SpotTerms
 from dryserve.engine.any_server import start_any_server
 from dryserve.engine.new_replica import new_replica
 from dryserve.engine.replica import Replica
 from dryserve.hardware.gpu.constants import Constants
 from dryserve.hardware.step import BatchShape
-from dryserve.scenario.buying_rules import check_buying
+from dryserve.scenario.buying_rules import check_buying, overflow_chain
 from dryserve.scenario.schema import Scenario
 from dryserve.workload.request import US_PER_S
 
@@ -21,6 +23,7 @@ class Pool:
         self.name = scenario.pool_names()[index]
         self.place, self.keys = scenario.pools()[index]
         check_buying(self.keys, self.place)
+        self.chain = overflow_chain(scenario, self.name)
         self.server, self.warnings = start_any_server(scenario, index)
         self.timer, self.host = self.server.timer(table), self.server.host(table)
         self.assumptions = self.server.assumptions(table)
@@ -37,15 +40,42 @@ class Pool:
         # Of one replica. For an owned one, without the electricity that it uses above idle.
         self.usd_per_hour = self.rental.usd_per_hour if self.rental else None
         self.cold_start_us = self._cold_start_us()
+        self.spot = None
+        if self.billing.buy == "spot":
+            self.spot = SpotTerms(self.keys, self.place, self.cold_start_us)
+            self.assumptions += self.spot.assumptions
+        self.room = Room()
+        if overflow := self.keys.overflow:
+            slots, rate = self.server.settings.max_num_seqs, self.prefill_tokens_per_s()
+            self.room = room_of(overflow, self.place, scenario, slots, rate)
+            self.assumptions.append(self.room.note)
 
         self.pods: list[Pod] = []  # All that it has had.
         self.wanted: list[Pod] = []  # Starting or open.
         self.lost: dict[int, Pod] = {}  # By the place in `losses`.
+        self.interruptions = 0
         self.peak_replicas = 0
 
     @property
+    def most_replicas(self) -> int:
+        """Not counting any that drain while their successors start."""
+        scaling = self.keys.autoscaling
+        return scaling.max_replicas if scaling else self.keys.first_replicas
+
+    @property
+    def most_serving(self) -> int:
+        """That have taken requests at once, as far as the peak tells."""
+        if self.spot is None:
+            return self.peak_replicas
+        return min(self.peak_replicas, self.most_replicas) - self.spot.kept_out
+
+    @property
+    def is_interrupted(self) -> bool:
+        return self.spot is not None and self.spot.interrupts
+
+    @property
     def may_lose_replicas(self) -> bool:
-        return bool(self.keys.losses)
+        return bool(self.keys.losses) or self.is_interrupted
 
     def new_replica(self, keep_steps: bool = False) -> Replica:
         return new_replica(self.server, self.timer, self.host, keep_steps)
@@ -61,7 +91,8 @@ class Pool:
 
     def _cold_start_us(self) -> int:
         keys = self.keys
-        if not keys.autoscaling and not any(loss.replaced for loss in keys.losses):
+        restarts = self.billing.buy == "spot" or any(loss.replaced for loss in keys.losses)
+        if not keys.autoscaling and not restarts:
             return 0
         given = keys.cold_start
         provision_s = _PROVISION_S if given.provision_s is None else given.provision_s

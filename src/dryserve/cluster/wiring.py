@@ -8,9 +8,11 @@ from dryserve.cluster.clock import Clock
 from dryserve.cluster.cluster import Cluster
 from dryserve.cluster.dispatcher import Dispatcher
 from dryserve.cluster.fleet import Fleet
-from dryserve.cluster.flight import Lane, Tenant
+from dryserve.cluster.flight import Lane
 from dryserve.cluster.flow_control import Queues
 from dryserve.cluster.gateway import Gateway
+from dryserve.cluster.interrupter import Interrupter
+from dryserve.cluster.lanes import tenants_of
 from dryserve.cluster.policies.assembly import Assembly
 from dryserve.cluster.pool import Pool
 from dryserve.scenario.gateway_setup import GatewaySetup
@@ -38,22 +40,31 @@ def build_cluster(
         fleet.publishes_kv_events = setup.prefix_index.name == "precise"
     gateway = Gateway(
         setup,
-        _tenants(scenario, pools),
+        tenants_of(scenario, setup, pools, parts.detector),
         parts.admission(scenario, usual_tokens_per_s(pools)),
         Queues(setup.flow_control, parts.detector, parts.ordering) if setup.flow_control else None,
         parts.router(),
         Dispatcher(fleet, index, parts.watchers),
     )
-    scalers = []
+    fleet.on_ready = Interrupter(fleet, scenario.seed).watch
+    scalers = {}
     for pool in pools:
-        fleet.start(pool, pool.keys.first_replicas, False)
+        kept_out = pool.spot.kept_out if pool.spot else 0
+        fleet.start(pool, pool.keys.first_replicas - kept_out, False)
+        fleet.keep_out(pool, kept_out)
         if pool.keys.autoscaling:
-            scalers.append(Autoscaler(pool.keys.autoscaling, pool, fleet, gateway.lanes))
+            scalers[pool] = Autoscaler(pool.keys.autoscaling, pool, fleet, gateway.lanes)
         for number, loss in enumerate(pool.keys.losses):
             time_us = start_us + round(loss.at_s * US_PER_S)
             fleet.clock.at(time_us, partial(_lose, fleet, pool, number))
     gateway.on_empty_lane = partial(_wake_one, scalers)
-    return Cluster(gateway, not scalers and _ignores_answers(scenario, setup))
+    for lane in gateway.lanes:
+        if lane.spillway:
+            # By an alarm, so that the fleet does not change under a request that is being routed.
+            lane.spillway.wake = lambda pool: fleet.clock.at(fleet.clock.now_us, scalers[pool].wake)
+    # Draining and overflow both follow the requests in flight.
+    counts_answers = scalers or any(pool.is_interrupted or pool.keys.overflow for pool in pools)
+    return Cluster(gateway, not counts_answers and _ignores_answers(scenario, setup))
 
 
 def usual_tokens_per_s(pools: list[Pool]) -> int:
@@ -77,22 +88,11 @@ def _ignores_answers(scenario: Scenario, setup: GatewaySetup) -> bool:
     return all(not choice.code and choice.name in _BLIND_TO_ANSWERS for choice in setup.choices)
 
 
-def _tenants(scenario: Scenario, pools: list[Pool]) -> list[Tenant]:
-    lanes = {pool.name: Lane(pool.name, [pool]) for pool in pools} | {"": Lane("", pools)}
-    tenants = []
-    for _, stream in scenario.streams():
-        lane = lanes[(stream.pool or "") if len(pools) > 1 else ""]
-        timeout_us = round(stream.timeout_s * US_PER_S) if stream.timeout_s else NEVER
-        target_ms, _ = (stream.slo or scenario.slo).strictest_ttft() or (math.inf, 0)
-        tenants.append(Tenant(lane, timeout_us, target_ms))
-    return tenants
-
-
-def _wake_one(scalers: list[Autoscaler], lane: Lane) -> None:
+def _wake_one(scalers: dict[Pool, Autoscaler], lane: Lane) -> None:
     if not any(pool.wanted for pool in lane.pools):
-        for scaler in scalers:
-            if scaler.pool in lane.pools:
-                scaler.wake()
+        for pool in lane.pools:
+            if pool in scalers:
+                scalers[pool].wake()
                 return
 
 

@@ -4,7 +4,9 @@ import math
 
 from msgspec.structs import replace
 
-from dryserve.scenario.schema import MAX_REQUESTS, Scenario, Slo, Workload
+from dryserve.scenario.buying import Spot
+from dryserve.scenario.buying_rules import stated_buy
+from dryserve.scenario.schema import MAX_REQUESTS, Deployment, Scenario, Slo, Workload
 
 _REQUESTS_FOR_CLIENT = 8
 
@@ -63,16 +65,32 @@ def heavier(scenario: Scenario, times: float) -> Scenario:
             )
             for _, pool in scenario.pools()
         ]
-        is_list = isinstance(scenario.deployment, list)
-        return replace(scenario, deployment=pools if is_list else pools[0])
+        return _with_pools(scenario, pools)
     by_window = is_steady(scenario) and all(s.rate and s.duration_s for s in streams)
     return longer(scenario, 1 / times) if by_window else scenario
+
+
+def without_luck(scenario: Scenario) -> Scenario:
+    """A search's runs are too short to meet their share of spot interruptions."""
+
+    def pool_of(pool: Deployment) -> Deployment:
+        spot = pool.spot or Spot()
+        if stated_buy(pool) != "spot" or pool.autoscaling or spot.outages:
+            return pool
+        return replace(pool, spot=replace(spot, outages="steady"))
+
+    return _with_pools(scenario, [pool_of(pool) for _, pool in scenario.pools()])
 
 
 def with_streams(scenario: Scenario, streams: list[Workload]) -> Scenario:
     return replace(
         scenario, workload=streams if isinstance(scenario.workload, list) else streams[0]
     )
+
+
+def _with_pools(scenario: Scenario, pools: list[Deployment]) -> Scenario:
+    is_list = isinstance(scenario.deployment, list)
+    return replace(scenario, deployment=pools if is_list else pools[0])
 
 
 def _tidy(value: float) -> float:

@@ -3,11 +3,13 @@
 from typing import get_args
 
 from dryserve.engine.settings import EngineSettings
+from dryserve.results.figures import figure
 from dryserve.results.fleet_usage import FleetUsage
 from dryserve.results.latency import Measures
 from dryserve.results.verdict import Verdict
 from dryserve.scenario.gateway_setup import GatewaySetup
 from dryserve.scenario.schema import EngineName
+from dryserve.workload.request import US_PER_S
 
 _UNEVEN = 1.5
 
@@ -47,6 +49,12 @@ def fleet_warnings(
             warnings.append(
                 f"{pool.place}.autoscaling stays below max_replicas while requests are shed: it "
                 "sees only those that are let in."
+            )
+        if pool.spot and pool.spot.interrupts and not pool.interruptions:
+            warnings.append(
+                f"No spot interruption fell within this run, so it flatters {pool.place}. In the "
+                f"long run a replica is restarting for {figure(100 * pool.spot.share_down)}% of "
+                f"the time, {pool.cold_start_us / US_PER_S:,.0f} s at a stretch."
             )
         warnings += [
             f"{pool.place}.losses.{number} does not happen: at {loss.at_s:g} s the run is over, or "

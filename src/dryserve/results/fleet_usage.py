@@ -2,11 +2,13 @@
 
 from dryserve.catalog.devices import Gpu
 from dryserve.cluster.fleet import Fleet
+from dryserve.cluster.flight import Tenant
 from dryserve.cluster.pod import Pod
 from dryserve.cluster.pool import Pool
 from dryserve.results.bottleneck import bottleneck
 from dryserve.results.latency import Measures, grouped
 from dryserve.results.schema import PoolResult, ReplicaResult, TokenCounts
+from dryserve.results.spending import Spending, Use, idle_share, utilisation
 from dryserve.results.trust import judge, load_of
 from dryserve.results.work_floor import ClusterFloor, WorkFloor
 from dryserve.workload.request import US_PER_S, Request
@@ -15,16 +17,22 @@ from dryserve.workload.request import US_PER_S, Request
 class FleetUsage:
     """Times count from the first arrival, and end with the last answer."""
 
-    def __init__(self, fleet: Fleet, measures: Measures) -> None:
+    def __init__(self, fleet: Fleet, tenants: list[Tenant], measures: Measures) -> None:
         self.pods, self.pools = fleet.pods, list(fleet.pools.values())
-        self.measures = measures
+        self.tenants, self.measures = tenants, measures
         self.start_us, self.end_us = int(fleet.clock.start_us), measures.end_us
         self.pool_of_replica = [list(fleet.pools).index(pod.endpoint.pool) for pod in self.pods]
         floors = [
-            (WorkFloor(pool.server.settings, pool.timer, pool.host), pool.peak_replicas)
+            (WorkFloor(pool.server.settings, pool.timer, pool.host), pool.most_serving)
             for pool in self.pools
         ]
         self.floor = ClusterFloor(floors, self.pool_of_replica)
+        groups = dict(enumerate(grouped(measures.requests, self.pool_of_replica)))
+        self.sent = {pool.name: groups.get(index, []) for index, pool in enumerate(self.pools)}
+        self.spending = {
+            pool.name: Spending(pool, self._use(pool, floor))
+            for pool, (floor, _) in zip(self.pools, floors, strict=True)
+        }
 
     def joules(self) -> float:
         return sum(pod.tally.joules_above_idle for pod in self.pods) + sum(
@@ -39,11 +47,7 @@ class FleetUsage:
         }
 
     def pool_results(self, troubles: set[str]) -> dict[str, PoolResult]:
-        groups = dict(enumerate(grouped(self.measures.requests, self.pool_of_replica)))
-        return {
-            pool.name: self._pool_result(pool, self._measured(groups.get(index, [])), troubles)
-            for index, pool in enumerate(self.pools)
-        }
+        return {pool.name: self._pool_result(pool, troubles) for pool in self.pools}
 
     def busiest_pool(self) -> Pool:
         if len(self.pools) == 1:
@@ -68,7 +72,6 @@ class FleetUsage:
 
     def _replica_result(self, pod: Pod, own: Measures) -> ReplicaResult:
         ready_us = self._span_us(pod.ready_us, pod.end_us)
-        busy_us = sum(int(time.total_us) for time in pod.tally.by_limit)
         return ReplicaResult(
             pool=pod.endpoint.pool,
             start_s=self._span_us(self.start_us, pod.start_us) / US_PER_S,
@@ -78,26 +81,49 @@ class FleetUsage:
             tokens=TokenCounts(own.input_tokens, own.output_tokens),
             prefix_hit_rate=own.cached_tokens / max(1, own.input_tokens),
             preemptions=own.preemptions,
-            # A step is counted as it starts, and the last may outlive the replica.
-            busy=min(1.0, busy_us / max(1, ready_us)),
+            busy=self._busy_us(pod) / max(1, ready_us),
             ttft_ms=own.latency("ttft"),
         )
 
-    def _pool_result(self, pool: Pool, own: Measures, troubles: set[str]) -> PoolResult:
-        held_us, price = self._held_us(pool), pool.usd_per_hour
-        mean_replicas = held_us / (self.end_us - self.start_us)
+    def _pool_result(self, pool: Pool, troubles: set[str]) -> PoolResult:
+        own, spending = self._measured(self.sent[pool.name]), self.spending[pool.name]
+        spills = [tenant.lane.holds_in_reserve(pool) for tenant in self.tenants]
         ready_us = [self._span_us(pod.ready_us, pod.end_us) for pod in pool.pods]
         return PoolResult(
             device=pool.server.device.name,
             gpus_per_replica=pool.server.device_count * isinstance(pool.server.device, Gpu),
-            mean_replicas=mean_replicas,
+            mean_replicas=spending.use.held,
             peak_replicas=pool.peak_replicas,
-            replica_seconds=held_us / US_PER_S,
-            usd_per_hour=None if price is None else price * mean_replicas,
+            replica_seconds=self._held_us(pool) / US_PER_S,
+            usd_per_hour=spending.usd_per_hour,
             bottleneck=bottleneck([pod.tally for pod in pool.pods], ready_us, troubles),
             engine=pool.server.settings,
             trust=judge(pool.server, load_of(own, max(1, sum(ready_us)) / US_PER_S)),
+            buy=pool.billing.buy,
+            utilisation=utilisation([spending]),
+            idle_share=idle_share([spending]),
+            co2_grams_per_hour=spending.co2_grams_per_hour,
+            interruptions=pool.interruptions,
+            spilled=sum(spills[r.stream_index] for r in own.requests) if any(spills) else 0,
         )
+
+    def _use(self, pool: Pool, floor: WorkFloor) -> Use:
+        duration_us = self.end_us - self.start_us
+        held = self._held_us(pool) / duration_us
+        served = [request for request in self.sent[pool.name] if request.completed]
+        joules = sum(pod.tally.joules_above_idle for pod in pool.pods)
+        return Use(
+            paid=max(held, pool.most_replicas) if pool.billing.buy == "owned" else held,
+            held=held,
+            busy=sum(map(self._busy_us, pool.pods)) / duration_us,
+            needed=floor.least_time_s(served) * US_PER_S / duration_us if served else 0.0,
+            watts_above_idle=joules * US_PER_S / duration_us,
+        )
+
+    def _busy_us(self, pod: Pod) -> int:
+        """A step is counted as it starts, and the last may outlive the replica."""
+        in_steps_us = sum(int(time.total_us) for time in pod.tally.by_limit)
+        return min(in_steps_us, self._span_us(pod.ready_us, pod.end_us))
 
     def _measured(self, requests: list[Request]) -> Measures:
         is_all = len(requests) == len(self.measures.requests)

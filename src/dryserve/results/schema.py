@@ -43,6 +43,21 @@ class Cost(Struct, frozen=True):
     usd_per_hour: float | None
     usd_per_million_output_tokens: float | None
     usd_per_million_input_tokens: float | None = None
+    idle_share: float | None = None
+
+
+class Utilisation(Struct, frozen=True):
+    """Shares of the replica time that is paid for."""
+
+    busy: float | None = None
+    capacity: float | None = None
+
+
+class Carbon(Struct, frozen=True):
+    mean_kw: float  # At the meter.
+    co2_grams_per_hour: float
+    co2_grams_per_million_output_tokens: float | None
+    co2_grams_per_million_input_tokens: float | None
 
 
 class Energy(Struct, frozen=True):
@@ -91,6 +106,12 @@ class PoolResult(Struct, frozen=True, kw_only=True):
     bottleneck: str
     engine: EngineSettings
     trust: Trust
+    buy: str = "on-demand"
+    utilisation: Utilisation = Utilisation()
+    idle_share: float | None = None
+    co2_grams_per_hour: float | None = None
+    interruptions: int = 0
+    spilled: int = 0  # Requests that overflowed into it.
 
 
 class ReplicaResult(Struct, frozen=True, kw_only=True):
@@ -125,6 +146,7 @@ class GatewayResult(Struct, frozen=True, kw_only=True):
     flow_control: bool = False
     retries: int = 0
     imbalance: float = 1.0
+    spilled: int = 0
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -156,6 +178,8 @@ class Result(Struct, frozen=True, kw_only=True):
     pools: dict[str, PoolResult] = {}
     replicas: dict[str, ReplicaResult] = {}
     series: Series = Series()
+    utilisation: Utilisation = Utilisation()
+    carbon: Carbon | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

@@ -9,7 +9,6 @@ from dryserve.results.fleet_usage import FleetUsage
 from dryserve.results.latency import Measures
 from dryserve.results.pressure import Pressure, peak_load
 from dryserve.results.schema import (
-    Cost,
     Energy,
     GatewayResult,
     Kv,
@@ -19,6 +18,7 @@ from dryserve.results.schema import (
     TokenCounts,
     Trust,
 )
+from dryserve.results.spending import carbon, cost, utilisation
 from dryserve.results.streams import Streams, judge_streams
 from dryserve.results.verdict import Verdict, is_too_short, run_warnings
 from dryserve.results.work_floor import ClusterFloor
@@ -41,11 +41,13 @@ def summarise(requests: list[Request], cluster: Cluster, setup: Setup) -> tuple[
     measures = Measures(requests, list(gaps.values()))
     duration_s = (measures.end_us - int(requests[0].arrival_us)) / US_PER_S
     streams = judge_streams(measures, gaps, setup.scenario, duration_s)
-    usage = FleetUsage(cluster.fleet, measures)
+    usage = FleetUsage(cluster.fleet, cluster.gateway.tenants, measures)
     verdict = _verdict(measures, streams, usage.floor, cluster.gateway.stranded)
     pools, replicas = usage.pool_results(verdict.troubles), usage.replica_results()
     engines = [pool.engine for pool in pools.values()]
     whole, gateway, joules = streams.whole, setup.gateway, usage.joules()
+    tokens = TokenCounts(measures.input_tokens, measures.output_tokens)
+    spending = list(usage.spending.values())
 
     warnings = setup.warnings + run_warnings(verdict, measures, engines)
     imbalance = usage.imbalance(replicas)
@@ -53,7 +55,7 @@ def summarise(requests: list[Request], cluster: Cluster, setup: Setup) -> tuple[
     warnings += fleet_warnings(usage, verdict, imbalance, gateway)
     result = Result(
         requests=whole.requests,
-        tokens=TokenCounts(measures.input_tokens, measures.output_tokens),
+        tokens=tokens,
         duration_s=duration_s,
         ttft_ms=whole.ttft_ms,
         tpot_ms=whole.tpot_ms,
@@ -65,7 +67,7 @@ def summarise(requests: list[Request], cluster: Cluster, setup: Setup) -> tuple[
             prefix_hit_rate=measures.cached_tokens / max(1, measures.input_tokens),
             preemptions=measures.preemptions,
         ),
-        cost=_cost(pools, duration_s, measures),
+        cost=cost(spending, duration_s, tokens),
         energy=Energy(
             joules / duration_s, joules / measures.output_tokens if measures.output_tokens else None
         ),
@@ -86,12 +88,15 @@ def summarise(requests: list[Request], cluster: Cluster, setup: Setup) -> tuple[
             flow_control=gateway.flow_control is not None,
             retries=cluster.gateway.retries,
             imbalance=imbalance,
+            spilled=sum(pool.spilled for pool in pools.values()),
         ),
         pools=pools,
         replicas=replicas,
         series=Series(
             interval_s=cluster.sampler.interval_us / US_PER_S, **cluster.sampler.columns()
         ),
+        utilisation=utilisation(spending),
+        carbon=carbon(spending, duration_s, tokens),
     )
     return result, verdict
 
@@ -115,16 +120,6 @@ def _verdict(measures: Measures, streams: Streams, floor: ClusterFloor, stranded
         lost=(arrived - measures.completed - measures.rejections.get(TOO_LONG, 0)) / arrived,
         stranded=min(1.0, stranded / arrived),
     )
-
-
-def _cost(pools: dict[str, PoolResult], duration_s: float, measures: Measures) -> Cost:
-    prices = [pool.usd_per_hour for pool in pools.values()]
-    if None in prices:
-        return Cost(None, None)
-    usd_per_hour = sum(price or 0.0 for price in prices)
-    usd = usd_per_hour * duration_s / 3600
-    counts = (measures.output_tokens, measures.input_tokens)
-    return Cost(usd_per_hour, *(usd / tokens * 1e6 if tokens else None for tokens in counts))
 
 
 def _trust(pools: dict[str, PoolResult], that_served: set[str]) -> Trust:

@@ -1,9 +1,17 @@
 """The rules that span the keys of buying and of overflow."""
 
 from dryserve.errors import InputError, did_you_mean
+from dryserve.scenario.buying import Buy
 from dryserve.scenario.schema import Deployment, Scenario
 
 _PARTS_OF_BILL = ("purchase_usd", "lifetime_years", "usd_per_kwh")
+
+
+def stated_buy(keys: Deployment) -> Buy | None:
+    """A section implies its way to buy."""
+    if keys.spot is not None:
+        return "spot"
+    return "owned" if keys.owned is not None else keys.buy
 
 
 def check_buying(keys: Deployment, place: str) -> None:

@@ -22,6 +22,7 @@ from dryserve.cluster.policies.saturation import ConcurrencyDetector, Detector, 
 from dryserve.cluster.policies.slo_aware import Guard, SloAware
 from dryserve.cluster.policies.view import Watcher
 from dryserve.errors import InputError
+from dryserve.scenario.buying_rules import overflow_chain
 from dryserve.scenario.choices import Choice
 from dryserve.scenario.gateway_setup import GatewaySetup
 from dryserve.scenario.schema import Scenario
@@ -115,7 +116,8 @@ def _guards(scenario: Scenario) -> dict[str, Guard]:
     for _, stream in scenario.streams():
         target = (stream.slo or scenario.slo).strictest_ttft()
         if target and (stream.priority or 0) >= 0:
-            for pool in [stream.pool] if stream.pool else scenario.pool_names():
+            pools = overflow_chain(scenario, stream.pool) if stream.pool else scenario.pool_names()
+            for pool in pools:
                 targets.setdefault(pool, []).append(target)
     if not targets:
         raise InputError(

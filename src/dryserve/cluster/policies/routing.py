@@ -18,17 +18,17 @@ class Router:
 
 class RoundRobin(Router):
     def __init__(self) -> None:
-        self.last: dict[str, int] = {}  # By the pool that a request is bound to.
+        self.last: dict[str, int] = {}  # By the rota.
 
     def route(self, query: Query, endpoints: list[Endpoint], now_us: i64) -> Endpoint | None:
         """By index and not by position, since endpoints come and go."""
-        last: i64 = self.last.get(query.pool, -1)
+        last: i64 = self.last.get(query.rota, -1)
         chosen = endpoints[0]
         for endpoint in endpoints:
             if endpoint.index > last:
                 chosen = endpoint
                 break
-        self.last[query.pool] = chosen.index
+        self.last[query.rota] = chosen.index
         return chosen
 
 

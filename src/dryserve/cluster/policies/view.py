@@ -20,6 +20,7 @@ class Query:
         self.stream = ""
         self.session = ""
         self.pool = ""  # Empty if any will do.
+        self.rota = ""  # Requests that have the same one take turns at the same replicas.
         self.ttft_target_ms = float("inf")
         self.deadline_us: i64 = NEVER  # When its client would leave.
         # For each shared part of the prompt, a hash of all up to there, and where it ends.
