@@ -52,6 +52,7 @@ HOT_MODULES = [
     "engine/sequence",
     "engine/stages",
     "engine/tally",
+    "hardware/cpu/step_time",
     "hardware/gpu/attention",
     "hardware/gpu/experts",
     "hardware/gpu/layers",

@@ -55,13 +55,30 @@ class Contest:
             space.device for space in self._spaces if space.device != best.sized.option.device
         ]
         leaders = self._workers.together([partial(self._best_of, d, best) for d in devices])
-        self.leaders = [best, *sorted(filter(None, leaders), key=lambda one: one.sized.rank)]
-        judge, sizes = self._search.judge, self._rivals(best.sized)
+        self.leaders = [best, *sorted(filter(None, leaders), key=_billed)]
+        judge = self._search.judge
+        if best.sized.option.is_owned:
+            best = self._with_electricity()
+        sizes = self._rivals(best.sized)
         judge.in_full([sized.keys for sized in sizes], Draw())  # All at once, and kept.
         rivals = [Found(sized, judge.verdict(sized.keys)) for sized in sizes]
         self.rivals = sorted(rivals, key=_distance)
-        holding = [rival for rival in rivals if rival.trials[0].holds]
-        return min(holding, key=lambda rival: rival.sized.rank, default=None)
+        holding = [one for one in rivals if one.trials[0].holds and _billed(one) < _billed(best)]
+        self.rivals = [rival for rival in self.rivals if not rival.trials[0].holds]
+        return min(holding, key=_billed, default=None)
+
+    def _with_electricity(self) -> Found:
+        """The search prices owned replicas as if idle, so another leader may be billed less."""
+        best = self.leaders[0]
+        for leader in sorted(self.leaders, key=_billed):
+            if leader is best:
+                break
+            confirmed = Found(leader.sized, self._search.judge.verdict(leader.sized.keys))
+            if confirmed.trials[0].holds:
+                others = [one for one in self.leaders if one is not leader]
+                self.leaders = [confirmed, *sorted(others, key=_billed)]
+                break
+        return self.leaders[0]
 
     def _best_of(self, device: str, best: Found) -> Found | None:
         judge = Judge(self._brief.base, self._workers)
@@ -105,6 +122,10 @@ class Contest:
         return one_fewer + [
             sized for sized in nearest if sized.keys not in [s.keys for s in one_fewer]
         ]
+
+
+def _billed(found: Found) -> tuple[float, int]:
+    return found.usd_per_hour, found.sized.option.narrowed
 
 
 def _distance(rival: Found) -> tuple[int, float]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from dryserve.catalog.cpus import Cpu
 from dryserve.catalog.model import BYTES_PER_WEIGHT, Model
 from dryserve.cluster.pool import Pool
 from dryserve.engine.layouts import expert_groups_that_work
@@ -29,6 +30,8 @@ _ROUTING_KEYS = ("routing", "scorers", "filters", "picker", "prefix_index", "epp
 _SHORT_STEPS = 512
 _BUDGETS = (2048, _SHORT_STEPS, 8192)
 _BUDGETS_FOR_ITL = (1024, 256)  # A step's length then is the target, so finer steps pay.
+_CPU_BUDGETS_FOR_ITL = (128,)
+_SLOTS = (16, 64)  # Of llama.cpp, whose cache grows with them.
 _ROOM_FOR_SHORT_REQUESTS = 2
 
 
@@ -99,6 +102,8 @@ def _budgets(context: Context, keys: Keys) -> Sequence[int | None]:
     if listed or context.given.engine.max_num_batched_tokens:
         return listed or [None]
     has_itl = any(target.metric == "itl" for target, _ in context.sample.targets)
+    if context.pool and isinstance(context.pool.server.device, Cpu):  # Few tokens fill its cores.
+        return [None, _SHORT_STEPS, *_CPU_BUDGETS_FOR_ITL * has_itl]
     budgets = [None, *_BUDGETS, *_BUDGETS_FOR_ITL * has_itl]
     # Short steps suit an ITL limit, and let a pipeline's stages work on one prompt at once.
     is_piped = context.pool is not None and context.pool.keys.pp > 1
@@ -111,6 +116,8 @@ def _seqs(context: Context, keys: Keys) -> Sequence[int | None]:
     if context.search.max_num_seqs or context.given.engine.max_num_seqs or pool is None:
         return context.search.max_num_seqs or [None]
     settings = pool.server.settings
+    if settings.name == "llama.cpp":
+        return [None, *_SLOTS]
     limits_ms = [target.limit_ms for target, _ in sample.targets if target.metric == "tpot"]
     holds = settings.usable_blocks / settings.blocks_held(math.ceil(sample.mean_length))
     fitting = [seqs for seqs in BATCHES if seqs <= holds * _ROOM_FOR_SHORT_REQUESTS] or BATCHES[:1]
@@ -140,10 +147,9 @@ def listed(search: Search) -> list[Dimension]:
     return [dimension(key, values) for key, values in search.vary.items()]
 
 
-# What a replica is made of, and so costs. Another kind of device brings a table of its own.
+FORMATS = (Dimension(WEIGHTS, _weights), Dimension(KV, _kv))
 GPU_HARDWARE = (
-    Dimension(WEIGHTS, _weights),
-    Dimension(KV, _kv),
+    *FORMATS,
     Dimension(TP, _tp),
     Dimension(PP, _pp),
     Dimension(EP, _ep),

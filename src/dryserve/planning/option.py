@@ -22,6 +22,7 @@ class Option(Struct, frozen=True, kw_only=True):
     narrowed: int = 0  # How many of its formats are less precise than the scenario's.
     place: int = 0  # Among the options of its hardware, the likeliest first.
     idle: list[Target] = []  # The least that each can come to.
+    is_owned: bool = False  # Its price is then that of an idle one.
 
     @property
     def keys(self) -> Keys:
@@ -59,3 +60,11 @@ class Sized(NamedTuple):
 class Found(NamedTuple):
     sized: Sized
     trials: list[Trial]  # The hardest first.
+
+    @property
+    def usd_per_hour(self) -> float:
+        """With the electricity that an owned one used, which only a run can tell."""
+        result = self.trials[0].result
+        if self.sized.option.is_owned and result and result.cost.usd_per_hour is not None:
+            return result.cost.usd_per_hour
+        return self.sized.usd_per_hour

@@ -2,21 +2,28 @@
 
 import math
 
+from dryserve.catalog.any_device import find_device
+from dryserve.catalog.devices import Gpu
 from dryserve.errors import InputError
 from dryserve.planning import dimensions
 from dryserve.planning.brief import Brief
-from dryserve.planning.candidates import hardware
 from dryserve.planning.option import Found, Option
+from dryserve.planning.shapes import ENGINE, hardware
 from dryserve.planning.space import Space
+from dryserve.planning.trial import Keys
 from dryserve.results.figures import counted, dollars, figure
 from dryserve.results.slo import Target
 
 
 def check_any_starts(spaces: list[Space]) -> None:
     """One reason for every refusal is a fault of the scenario, and not of the hardware."""
-    reasons = {reason for space in spaces for _, reason in space.refusals}
+    kind = type(find_device(spaces[0].device))  # Each has its own words for one fault.
+    alike = [space for space in spaces if isinstance(find_device(space.device), kind)]
+    reasons = {reason for space in alike for _, reason in space.refusals}
     if len(reasons) == 1 and not _started(spaces):
-        raise InputError(*reasons)
+        (reason,) = reasons
+        if alike == spaces or alike[0].device not in reason:
+            raise InputError(reason)
 
 
 def unusable(spaces: list[Space], brief: Brief) -> list[str]:
@@ -27,6 +34,7 @@ def unusable(spaces: list[Space], brief: Brief) -> list[str]:
         dimensions.PP: search.pp,
         dimensions.EP: search.ep,
         dimensions.WEIGHTS: search.weight_dtype,
+        ENGINE: search.engines,
         dimensions.SEQS: search.max_num_seqs,
         dimensions.BUDGET: search.max_num_batched_tokens,
     } | search.vary
@@ -49,13 +57,21 @@ def ruled_out(space: Space, brief: Brief, budget: float | None = None) -> str:
         fastest = min(space.too_slow, key=lambda option: option.idle_strain)
         missed = "; ".join(target.describe() for target in fastest.idle if not target.met)
         return f"Too slow even when idle: on {hardware(fastest.keys)}, {missed}."
+    if not isinstance(find_device(space.device), Gpu):  # Each engine's largest is its last.
+        last = {keys.get(ENGINE): reason for keys, reason in space.refusals if _is_plain(keys)}
+        return " ".join(dict.fromkeys(last.values())) or space.refusals[-1][1]
     widest = max(space.refusals, key=lambda r: (r[0][dimensions.TP], r[0][dimensions.PP]))
     return widest[1]
 
 
+def _is_plain(keys: Keys) -> bool:
+    return dimensions.WEIGHTS not in keys and dimensions.KV not in keys
+
+
 def out_of_reach(spaces: list[Space], nearest: Found | None, brief: Brief) -> list[str]:
     if nearest is None:
-        return [f"No deployment would start. {ruled_out(spaces[-1], brief)}"]
+        gpus = [space for space in spaces if isinstance(find_device(space.device), Gpu)]
+        return [f"No deployment would start. {ruled_out((gpus or spaces)[-1], brief)}"]
     best: dict[str, tuple[Target, Option]] = {}
     for option in _started(spaces):
         for target in option.idle:

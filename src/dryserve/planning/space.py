@@ -1,9 +1,15 @@
 """One device's options: every mix of the dimensions that would start, each with its bounds."""
 
+import math
+from collections.abc import Iterator
+
 from msgspec import Struct
 from msgspec.structs import replace
 
+from dryserve.catalog.any_device import find_device
+from dryserve.catalog.devices import Gpu
 from dryserve.catalog.models import find_model
+from dryserve.catalog.pims import Pim
 from dryserve.cluster.pool import Pool
 from dryserve.engine.releases import nearest_release
 from dryserve.engine.startup import context_of
@@ -13,14 +19,20 @@ from dryserve.planning import dimensions
 from dryserve.planning.bounds import fewest_replicas, idle_targets, may_serve_less
 from dryserve.planning.brief import Brief
 from dryserve.planning.dimensions import Context, expand
+from dryserve.planning.lineup import Entry
 from dryserve.planning.option import Option
 from dryserve.planning.sample import Sample
+from dryserve.planning.shapes import shapes
 from dryserve.planning.trial import Keys
 from dryserve.scenario.gateway_setup import set_up_gateway
 from dryserve.scenario.load import load
+from dryserve.scenario.schema import Scenario
 
 MODEL_LEN = "deployment.engine.max_model_len"
 _ONE_REQUEST_SHARE = 0.9  # Of the cache. The rest is for our error in sizing it.
+_USEFUL_BATCH = 64  # Beyond it, a CPU's steps grow with their tokens.
+_HOPELESS = 1.5  # Times a limit, when idle. No batch limit makes up for that on a CPU.
+_SIZED_BY_REQUEST = ("llama.cpp", "pim")  # Their caches hold no surprise.
 _LEAN = {dimensions.BUDGET: 512, dimensions.SEQS: 32}
 
 
@@ -32,7 +44,8 @@ class Space(Struct):
 
 
 def space_of(brief: Brief, device: str) -> Space:
-    scenario = load(brief.base)
+    entry = brief.entries.get(device, Entry(engines=[None]))
+    scenario = load(brief.base, entry.keys.items())
     ((_, given),) = scenario.pools()
     model, _ = find_model(scenario.model)
     release = nearest_release(given.engine.version, given.engine.name)
@@ -45,12 +58,7 @@ def space_of(brief: Brief, device: str) -> Space:
 
     space = Space(device)
     sheds = may_serve_less(scenario) or any(key.startswith("gateway") for key in brief.search.vary)
-    for hardware in expand(dimensions.GPU_HARDWARE, context, {"deployment.device": device}):
-        try:
-            pools = _settings_of(brief, context, hardware, space)
-        except InputError as error:
-            space.refusals.append((hardware, str(error)))
-            continue
+    for hardware, pools in _that_start(brief, context, entry, scenario, space):
         judged = [(keys, pool, idle_targets(pool, sample)) for keys, pool in pools]
         judged.sort(key=lambda one: not all(target.met for target in one[2]))
         for place, (keys, pool, idle) in enumerate(judged):
@@ -62,6 +70,7 @@ def space_of(brief: Brief, device: str) -> Space:
                 fewest=1 if sheds else fewest_replicas(pool, sample),
                 narrowed=dimensions.narrowed(context, keys),
                 idle=idle,
+                is_owned=pool.billing.buy == "owned",
             )
             (space.options if all(target.met for target in idle) else space.too_slow).extend(
                 replace(option, routing=routing, place=place + len(pools) * turn)
@@ -70,20 +79,49 @@ def space_of(brief: Brief, device: str) -> Space:
     return space
 
 
+def _that_start(
+    brief: Brief, context: Context, entry: Entry, scenario: Scenario, space: Space
+) -> Iterator[tuple[Keys, list[tuple[Keys, Pool]]]]:
+    for alike in shapes(find_device(space.device), entry, context, scenario.prices):
+        for hardware in alike:
+            try:
+                pools = _settings_of(brief, context, hardware, space)
+            except InputError as error:
+                space.refusals.append((hardware, str(error)))
+                continue
+            yield hardware, pools
+            if not any(_cache_binds(pool, context.sample) for _, pool in pools):
+                break
+
+
+def _cache_binds(pool: Pool, sample: Sample) -> bool:
+    """Whether a dearer machine with only more memory could do better."""
+    settings = pool.server.settings
+    holds = settings.usable_blocks / max(1, settings.blocks_held(math.ceil(sample.mean_length)))
+    return holds < min(settings.max_num_seqs, _USEFUL_BATCH)
+
+
 def _settings_of(
     brief: Brief, context: Context, hardware: Keys, space: Space
 ) -> list[tuple[Keys, Pool]]:
     """Without those that come to the same. Raises if none starts."""
     try:
-        _, first = _start(brief, context, hardware)
+        keys, first = _start(brief, context, hardware)
     except InputError as error:
         try:  # Lower limits leave more memory.
-            _, first = _start(brief, context, hardware | _LEAN)
+            keys, first = _start(brief, context, hardware | _LEAN)
         except InputError:
             raise error from None
+    if first.rental is None:
+        raise InputError(first.billing.warnings[0])
+    if not isinstance(first.server.device, Gpu) and not brief.search.vary:
+        strains = (t.reached_ms / t.limit_ms for t in idle_targets(first, context.sample))
+        if max(strains, default=0) > _HOPELESS:
+            return [(keys, first)]
+    limits_tried = () if isinstance(first.server.device, Pim) else dimensions.BATCH_LIMITS
     found: dict[object, tuple[Keys, Pool]] = {}
     for varied in expand(dimensions.listed(brief.search), context, {}):
-        for limits in expand(dimensions.BATCH_LIMITS, context._replace(pool=first), {}):
+        for limits in expand(limits_tried, context._replace(pool=first), {}):
             try:
                 keys, pool = _start(brief, context, hardware | limits | varied)
                 found.setdefault((repr(varied), pool.server.settings), (keys, pool))
@@ -116,6 +154,7 @@ def _start(brief: Brief, context: Context, keys: Keys) -> tuple[Keys, Pool]:
         settings = pool.server.settings
         if (
             is_exact
+            or settings.name in _SIZED_BY_REQUEST
             or settings.blocks_for_one_request <= _ONE_REQUEST_SHARE * settings.usable_blocks
         ):
             return keys | {MODEL_LEN: length}, pool

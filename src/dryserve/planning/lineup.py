@@ -1,0 +1,185 @@
+"""The devices that `plan` tries, and the keys that hold for only one of them."""
+
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dryserve.catalog.any_device import Device, devices, find_device
+from dryserve.catalog.cpus import Cpu, instances
+from dryserve.catalog.devices import Gpu
+from dryserve.catalog.model import GGUF_FORMATS
+from dryserve.catalog.pims import Pim
+from dryserve.catalog.prices import gpu_rental
+from dryserve.cluster.billing import stated_buy
+from dryserve.engine.cpu.server import CPU_ENGINES
+from dryserve.errors import InputError
+from dryserve.planning.trial import Keys
+from dryserve.scenario.load import written
+from dryserve.scenario.schema import Deployment, Prices, Scenario
+
+ANY_DEVICE = "any"
+_GPU_ENGINES = ("vllm", "sglang", "trtllm")
+_KIND_NAMES = {"cpu": "CPU", "pim": "processing-in-memory device"}
+
+
+class Entry(Struct, frozen=True):
+    keys: Keys = {}  # Those of the scenario that are about this device or its kind.
+    engines: list[str | None] = []  # None leaves the scenario's.
+    gpus_priced: int = 1  # How many the `owned` among those keys is for.
+
+
+class Lineup:
+    def __init__(self, scenario: Scenario, names_engine: bool) -> None:
+        ((_, self._pool),) = scenario.pools()
+        self._search, self._names_engine = scenario.search, names_engine
+        pool = self._pool
+        self.notes: list[str] = []
+        found = (find_device(name, "search.devices") for name in self._search.devices or ())
+        self._named = list(dict.fromkeys(found))
+        self._given = None if pool.device == ANY_DEVICE else find_device(pool.device)
+        self._priced_by_pool = self._whose_price()
+        self.prices = self._with_price_of_gpu(scenario.prices)
+        self.entries = {device.name: self._entry(device) for device in self._devices()}
+        self._check_all_used()
+
+    def shared_keys(self) -> Deployment:
+        """The scenario's pool, less what is searched and what the entries hold."""
+        buy = None if self._pool.buy == "owned" else self._pool.buy
+        unset: dict[str, Any] = dict.fromkeys(("replicas", "usd_per_hour", "cpu", "pim", "owned"))
+        first = next(iter(self.entries))
+        return replace(self._pool, device=first, tp=1, pp=1, ep=1, buy=buy, **unset)
+
+    def _whose_price(self) -> Device | None:
+        """The device that the pool's own price is for, if it has one."""
+        pool = self._pool
+        if pool.usd_per_hour is None and not (pool.owned and pool.owned.purchase_usd is not None):
+            return None
+        if self._given or len(self._named) == 1:
+            return self._given or self._named[0]
+        if pool.usd_per_hour is None:
+            raise InputError(
+                "deployment.owned.purchase_usd is the price of no device in particular. Set "
+                "deployment.device."
+            )
+        raise InputError(
+            "deployment.usd_per_hour is the price of no device in particular. Set "
+            "prices.usd_per_gpu_hour, as in {H100-SXM: 2.5}."
+        )
+
+    def _with_price_of_gpu(self, prices: Prices) -> Prices:
+        """A replica's price cannot stand while its size is searched: it becomes one for a GPU."""
+        pool, device = self._pool, self._priced_by_pool
+        if pool.usd_per_hour is None or not isinstance(device, Gpu):
+            return prices
+        if device.name.lower() in map(str.lower, prices.usd_per_gpu_hour):
+            raise InputError(
+                "deployment.usd_per_hour and prices.usd_per_gpu_hour conflict: each prices "
+                f"{device.name}."
+            )
+        each = pool.usd_per_hour / (pool.tp * pool.pp)
+        self.notes.append(
+            f"deployment.usd_per_hour makes ${each:g} a GPU-hour the price of {device.name}."
+        )
+        return replace(prices, usd_per_gpu_hour=prices.usd_per_gpu_hour | {device.name: each})
+
+    def _devices(self) -> list[Device]:
+        """By default data-centre GPUs and cloud CPUs, and any that the scenario names or prices."""
+        for device in self._named:
+            self._check_named(device)
+        if self._named:
+            return self._named
+        asked = [
+            find_device(name, "prices.usd_per_gpu_hour") for name in self.prices.usd_per_gpu_hour
+        ]
+        asked += filter(None, [self._given])
+        asked += [device for device in devices() if isinstance(device, Pim) and self._pool.pim]
+        usual = [device for device in devices() if device in asked or _is_usual(device)]
+        found = [d for d in dict.fromkeys(usual + asked) if self._engines(d) and self._is_priced(d)]
+        if not found:
+            raise InputError(
+                f"plan has no device to try: none that runs that engine and format has a "
+                f"{self._kind_of_price()}. Set prices, or deployment.usd_per_hour."
+            )
+        return found
+
+    def _check_named(self, device: Device) -> None:
+        if not self._is_priced(device):
+            key = "deployment.usd_per_hour, for one replica as deployment.cpu describes it"
+            if isinstance(device, Gpu):
+                key = f"prices.usd_per_gpu_hour.{device.name}"
+            raise InputError(
+                f"search.devices: {device.name} has no {self._kind_of_price()}. Set {key}."
+            )
+
+    def _kind_of_price(self) -> str:
+        where = f" at {self.prices.provider}" if self.prices.provider else ""
+        return "spot " * (stated_buy(self._pool) == "spot") + f"price{where}"
+
+    def _is_priced(self, device: Device) -> bool:
+        spot = stated_buy(self._pool) == "spot"
+        if device == self._priced_by_pool or isinstance(device, Pim):
+            return True
+        if isinstance(device, Gpu):
+            return gpu_rental(device.name, 1, self.prices, spot) is not None
+        listed = instances(device.name, self.prices.provider)
+        return any(instance.spot_usd_per_hour or not spot for instance in listed)
+
+    def _engines(self, device: Device) -> list[str | None]:
+        """Those that it can run, of the ones that are asked for."""
+        pool = self._pool
+        is_gguf = pool.weight_dtype in GGUF_FORMATS
+        if isinstance(device, Pim):
+            return [None]
+        runs = CPU_ENGINES if isinstance(device, Cpu) else _GPU_ENGINES * (not is_gguf)
+        if self._search.engines:
+            return [name for name in dict.fromkeys(self._search.engines) if name in runs]
+        if self._names_engine or isinstance(device, Gpu):
+            return [None] * (pool.engine.name in runs)
+        return ["llama.cpp"] if is_gguf else list(runs)
+
+    def _entry(self, device: Device) -> Entry:
+        pool, given = self._pool, written(self._pool)
+        is_priced_here = device == self._priced_by_pool
+        keys = {
+            "cpu": isinstance(device, Cpu),
+            "pim": isinstance(device, Pim),
+            "usd_per_hour": is_priced_here and not isinstance(device, Gpu),
+            "owned": is_priced_here or (isinstance(device, Pim) and not self._priced_by_pool),
+        }
+        keys["buy"] = keys["owned"] and pool.buy == "owned"
+        own = {f"deployment.{key}": given[key] for key in keys if keys[key] and key in given}
+        if not isinstance(device, Gpu) and is_priced_here:
+            own["deployment.tp"] = pool.tp
+            self.notes.append(
+                f"A replica of {device.name} keeps the size that the scenario prices."
+            )
+        # One that is named and cannot run the engine is tried all the same, for the reason.
+        asked = self._search.engines
+        engines = self._engines(device) or [asked[0] if asked else None]
+        return Entry(own, engines, pool.tp * pool.pp)
+
+    def _check_all_used(self) -> None:
+        used = {key.removeprefix("deployment.") for e in self.entries.values() for key in e.keys}
+        for key, kind in _KIND_NAMES.items():
+            if getattr(self._pool, key) is not None and key not in used:
+                raise InputError(f"deployment.{key} is set, but the search has no {kind}.")
+        if stated_buy(self._pool) != "owned":
+            return
+        owned = [
+            n
+            for n, e in self.entries.items()
+            if {"deployment.owned", "deployment.buy"} & set(e.keys)
+        ]
+        if not owned:
+            raise InputError(
+                "deployment.owned.purchase_usd is missing: the catalogue does not know what the "
+                "devices of the search cost to buy. Give it for a replica of one of them, and "
+                "name that in deployment.device."
+            )
+        if len(owned) < len(self.entries):
+            self.notes.append(f"Only {', '.join(owned)} is owned. The others are rented on demand.")
+
+
+def _is_usual(device: Device) -> bool:
+    return isinstance(device, Cpu) or (isinstance(device, Gpu) and not device.desktop)

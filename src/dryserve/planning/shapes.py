@@ -1,0 +1,119 @@
+"""What a replica can be made of, on each kind of device, and what such a replica is called."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from dryserve.catalog.any_device import Device, find_device
+from dryserve.catalog.cpus import Cpu, Instance, instances
+from dryserve.catalog.pims import Pim
+from dryserve.cluster.billing import stated_buy
+from dryserve.hardware.cpu.machine import usual_numa_nodes
+from dryserve.planning.dimensions import (
+    EP,
+    FORMATS,
+    GPU_HARDWARE,
+    KV,
+    PP,
+    TP,
+    WEIGHTS,
+    Context,
+    expand,
+)
+from dryserve.planning.lineup import Entry
+from dryserve.planning.trial import Keys
+from dryserve.scenario.schema import Prices
+
+DEVICE, ENGINE = "deployment.device", "deployment.engine.name"
+INSTANCE = "deployment.cpu.instance"
+_PIM_DEVICES, _MAPPING = "deployment.pim.devices", "deployment.pim.mapping"
+
+
+def shapes(device: Device, entry: Entry, context: Context, prices: Prices) -> Iterator[list[Keys]]:
+    """Each is a list of shapes that are as fast as each other: the first that starts will do."""
+    for engine in entry.engines:
+        keys = {DEVICE: device.name} | entry.keys | ({ENGINE: engine} if engine else {})
+        if isinstance(device, Cpu):
+            yield from _cpu_shapes(device, context, keys, prices)
+        elif isinstance(device, Pim):
+            yield from ([shape] for shape in _pim_shapes(device, context, keys))
+        else:
+            for shape in expand(GPU_HARDWARE, context, keys):
+                yield [shape | _owned_share(context, shape[TP] * shape[PP] / entry.gpus_priced)]
+
+
+def _owned_share(context: Context, times: float) -> Keys:
+    owned = context.given.owned
+    parts = {key: getattr(owned, key) for key in ("purchase_usd", "other_watts")} if owned else {}
+    return {f"deployment.owned.{key}": value * times for key, value in parts.items() if value}
+
+
+def _cpu_shapes(cpu: Cpu, context: Context, keys: Keys, prices: Prices) -> Iterator[list[Keys]]:
+    given, search = context.given.cpu, context.search
+    spot = stated_buy(context.given) == "spot"
+    sizes: list[tuple[int, list[Keys]]] = [((given and given.numa_nodes) or 1, [{}])]
+    if TP not in keys and not (given and (given.instance or given.cores or given.memory_gib)):
+        sizes = [
+            (
+                alike[0].numa_nodes or usual_numa_nodes(cpu, alike[0].cores),
+                [{INSTANCE: instance.name} for instance in alike],
+            )
+            for alike in _by_cores(instances(cpu.name, prices.provider), spot)
+        ]
+    splits_nodes = keys.get(ENGINE, context.given.engine.name) == "vllm"
+    for formats in expand(FORMATS, context, keys):
+        for nodes, alike in sizes:
+            usual = sorted({1, nodes}) if splits_nodes else [1]
+            for tp in [keys[TP]] if TP in keys else search.tp or usual:
+                split = {TP: tp, PP: min(search.pp or [1]), EP: min(search.ep or [1])}
+                yield [formats | size | split for size in alike]
+
+
+def _by_cores(listed: list[Instance], spot: bool) -> list[list[Instance]]:
+    """Cheapest first. A dearer one is kept only for its greater memory."""
+    priced = [(one.spot_usd_per_hour if spot else one.usd_per_hour, one) for one in listed]
+    groups: dict[int, list[Instance]] = {}
+    for _, instance in sorted((pair for pair in priced if pair[0]), key=lambda pair: pair[0] or 0):
+        alike = groups.setdefault(instance.cores, [])
+        if not alike or instance.memory_gib > alike[-1].memory_gib:
+            alike.append(instance)
+    return [groups[cores] for cores in sorted(groups)]
+
+
+def _pim_shapes(pim: Pim, context: Context, keys: Keys) -> list[Keys]:
+    from dryserve.hardware.pim.layouts import pim_layouts
+
+    search = context.search
+    layouts = [{}] if TP in keys else pim_layouts(context.model, pim, context.given.pim)
+    asked = [layout for layout in layouts if layout.get(TP) in (search.tp or ())]
+    if search.tp and not asked and TP not in keys:
+        asked = [{_MAPPING: "device_group", TP: tp} for tp in search.tp]
+    split = {TP: 1, PP: min(search.pp or [1]), EP: min(search.ep or [1])}
+    return [{DEVICE: pim.name} | split | keys | layout for layout in asked or layouts or [{}]]
+
+
+def hardware(keys: dict[str, Any]) -> str:
+    """Of one replica, as "2 x H100-SXM" or "c8g.4xlarge (Graviton4, llama.cpp)"."""
+    device = find_device(keys[DEVICE])
+    split = {name: int(keys[key]) for name, key in (("tp", TP), ("pp", PP), ("ep", EP))}
+    details = [f"{name} {size}" for name, size in split.items() if size > 1]
+    if isinstance(device, Cpu):
+        given = keys.get("deployment.cpu", {})
+        cores = f"{given['cores']} cores of " if "cores" in given else ""
+        instance = keys.get(INSTANCE, given.get("instance"))
+        name = instance or cores + device.name
+        details = [device.name] * bool(instance) + details
+    elif isinstance(device, Pim):
+        given = keys.get("deployment.pim", {})
+        count, mapping = keys.get(_PIM_DEVICES, given.get("devices")), keys.get(_MAPPING)
+        name = f"{count} x " * bool(count) + device.name
+        details = [str(mapping)] * bool(mapping) + details
+    else:
+        name = f"{split['tp'] * split['pp']} x {device.name}"
+        details *= split["pp"] * split["ep"] > 1
+    details += [keys.get(ENGINE, "")] * (ENGINE in keys) + formats(keys)
+    return name + f" ({', '.join(details)})" * bool(details)
+
+
+def formats(keys: Keys) -> list[str]:
+    names = {WEIGHTS: "weights", KV: "KV cache"}
+    return [f"{keys[key]} {name}" for key, name in names.items() if key in keys]
