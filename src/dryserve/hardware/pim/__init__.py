@@ -1,0 +1,1 @@
+"""Processing-in-memory: a token's time and energy, from DRAM timings up."""
