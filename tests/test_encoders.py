@@ -181,6 +181,14 @@ def test_a_trace_needs_no_output_lengths(tmp_path, text, is_warned_of):
         assert "output" in refusal({"trace": str(path)})
 
 
+def test_a_lone_column_may_have_notes_but_no_spreadsheet_errors(tmp_path):
+    workload = {"trace": str(path := tmp_path / "lengths.csv"), "rate": 1}
+    path.write_text("```\ninput_tokens\n10\n# After lunch\n20\n```\n")
+    assert simulate(workload, **SMALL).tokens.input == 30
+    path.write_text("input_tokens\n10\n#VALUE!\n20\n")
+    assert "line 3" in refusal(workload, **SMALL)
+
+
 def test_the_requests_file_replays_the_run(tmp_path):
     keys = {"max_batch_wait_ms": 7, **SMALL}
     run = detailed(LOAD | {"input_tokens": {"mean": 200, "sd": 200}}, **keys)

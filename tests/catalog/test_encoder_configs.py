@@ -47,6 +47,7 @@ def read(tmp_path):
         ("electra", {"embedding_size": 16}, PLAIN + (1000 + 514 + 64) * 16, 514),
         ("deberta-v2", {"position_biased_input": False}, PLAIN + WORDS, 514),
         ("modernbert", {"position_embedding_type": "absolute"}, GATED + WORDS, 514),
+        ("nomic_bert", {"hidden_act": "silu"}, GATED + WORDS, 2048),
         ("new", {"hidden_act": "gelu"}, GATED + WORDS, 514),
         ("nomic_bert", NOMIC | {"activation_function": "swiglu"}, GATED + WORDS, 2048),
         (

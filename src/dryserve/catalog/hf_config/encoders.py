@@ -64,6 +64,9 @@ def read_encoder(config: Keys, name: str) -> tuple[Model, list[str]]:
     implied = None if hidden % heads else hidden // heads
     layers = keys.size("num_hidden_layers", "n_layers", "n_layer", most=MAX_LAYERS)
     activation = keys.text("feed_forward_type", "activation_function", "hidden_act")
+    # Beside rotary positions, as in Llama, "silu" names the gate's activation.
+    is_gated = kind.gated or activation.endswith("glu")
+    is_gated |= activation == "silu" and not kind.learns_positions
     vocab, (positions, context) = keys.size("vocab_size"), _positions(keys, kind)
     width = keys.size("embedding_size", "input_embedding_size", default=hidden)
     dtype = keys.text("dtype", "torch_dtype", default="float32")
@@ -76,7 +79,7 @@ def read_encoder(config: Keys, name: str) -> tuple[Model, list[str]]:
         kv_heads=kv_heads,
         head_dim=keys.size("head_dim", "attention_head_size", default=implied),
         mlp_width=keys.size("intermediate_size", "hidden_dim", "n_inner"),
-        mlp_matrices=3 if kind.gated or activation.endswith("glu") else 2,
+        mlp_matrices=3 if is_gated else 2,
         vocab=vocab,
         context=context,
         tied_embeddings=True,

@@ -20,6 +20,7 @@ _MAX_LINES_ABOVE_HEADER = 100
 _MAX_CELL_CHARACTERS = 2**28  # A long prompt's prefix_segments pass the csv module's own limit.
 _NOTES = ("```", "#", "//", "--", "|-", "| -", "|:")  # A code fence, a comment or a ruled line.
 _SUMMARY_LABELS = ("total", "totals", "grandtotal", "sum", "average", "mean")
+_ERROR_CELL = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _ARRAY_START = re.compile(r"\s*\[\s*(\{|$)")
 _OBJECT_START = re.compile(r"\s*\{\s*([\"'}]|$)")
 
@@ -93,6 +94,13 @@ class Table:
             return '":' in line
         return all(self._numbers_in(line))
 
+    def _hides_a_request(self, note: str) -> bool:
+        """It has been commented out, or starts with a spreadsheet's error such as #N/A."""
+        numbers = self._numbers_in(note.lstrip("#/ "))
+        if len(numbers) == 1:
+            return numbers[0] or bool(_ERROR_CELL.match(note))
+        return numbers.count(False) <= 1
+
     def _numbers_in(self, line: str) -> list[bool]:
         """For the input, the output and any time: whether its cell starts with a digit."""
         row = dict(zip(self._header, _split(line, self.separator or ","), strict=False))
@@ -114,7 +122,7 @@ class Table:
             for number, text in islice(enumerate(file, start=1), skipped, None):
                 if number != line or not text.startswith(_NOTES):
                     yield text.lstrip("\N{BYTE ORDER MARK}")
-                elif self._numbers_in(text.lstrip("#/ ")).count(False) <= 1:
+                elif self._hides_a_request(text):
                     raise self._error(
                         line,
                         "this starts like a comment but has a request's cells; mend or remove it",
