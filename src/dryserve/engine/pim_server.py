@@ -8,7 +8,6 @@ from dryserve.catalog.pim_design import KEY, Design, changes, design_of
 from dryserve.catalog.pims import Pim
 from dryserve.catalog.rental import Rental
 from dryserve.engine.host import HostCosts
-from dryserve.engine.pim_layouts import choose_placement
 from dryserve.engine.pim_refusals import check_keys, check_model, unchecked_warnings
 from dryserve.engine.pim_slots import slot_settings
 from dryserve.engine.settings import EngineSettings
@@ -16,6 +15,7 @@ from dryserve.engine.startup import with_formats
 from dryserve.hardware.gpu.constants import Constants
 from dryserve.hardware.gpu.layout import Layout
 from dryserve.hardware.pim.cost import system_usd
+from dryserve.hardware.pim.layouts import choose_placement
 from dryserve.hardware.pim.placement import Placement, kv_capacity_tokens
 from dryserve.hardware.pim.system import System
 from dryserve.hardware.pim.timer import RoundTimer

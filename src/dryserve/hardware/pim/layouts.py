@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dryserve.catalog.model import Model
 from dryserve.catalog.pim_design import KEY, Design, design_of
 from dryserve.catalog.pims import Pim
-from dryserve.engine.sizing import SHORTEST_MODEL_LEN
 from dryserve.errors import InputError
 from dryserve.hardware.pim.placement import (
     Placement,
@@ -77,7 +76,7 @@ def _most_devices(design: Design) -> int:
 
 
 def _fits(model: Model, design: Design, placement: Placement) -> bool:
-    return kv_capacity_tokens(model, design.memory, placement) >= SHORTEST_MODEL_LEN
+    return kv_capacity_tokens(model, design.memory, placement) >= 2  # One token in, one out.
 
 
 def _check_split(design: Design, mapping: Mapping, devices: int | None, tp: int) -> None:
