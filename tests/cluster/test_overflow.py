@@ -129,3 +129,12 @@ def test_by_default_a_pool_is_full_at_its_slots_or_at_half_of_the_ttft_target():
 def test_an_overflow_that_leads_nowhere_is_refused(pools, message):
     with pytest.raises(dryserve.InputError, match=message):
         served(at(0), *pools)
+
+
+def test_cent_fills_every_slot_before_it_spills():
+    cent = pool("a", "b", None, device="CENT")
+    names, result = served(at(0, count=35, input_tokens=2000, output_tokens=2), cent, pool("b"))
+    assert pools_of(names) == "a" * 32 + "bbb"  # A slot for each of the model's layers.
+    assert [one.buy for one in result.pools.values()] == ["owned", "on-demand"]
+    assert result.carbon is None
+    assert result.pools["a"].co2_grams_per_hour > 0

@@ -91,15 +91,15 @@ class Billing:
 
     def _note_defaults(self, owned: Owned, is_all_in: bool) -> None:
         costs = {
-            "purchase_usd": f"costs ${self.server.purchase_usd or 0:,.0f} a replica",
-            "lifetime_years": f"lasts {_LIFETIME_YEARS:g} years",
-            "usd_per_kwh": f"pays ${_USD_PER_KWH:g} a kWh",
+            "purchase_usd": f"${self.server.purchase_usd or 0:,.0f} a replica",
+            "lifetime_years": f"a life of {_LIFETIME_YEARS:g} years",
+            "usd_per_kwh": f"${_USD_PER_KWH:g} a kWh",
         }
-        carbon = {"co2_grams_per_kwh": f"causes {_CO2_GRAMS_PER_KWH:g} g of CO2 a kWh"}
+        carbon = {"co2_grams_per_kwh": f"{_CO2_GRAMS_PER_KWH:g} g of CO2 a kWh"}
         defaults = carbon if is_all_in else costs | carbon
         if assumed := [text for key, text in defaults.items() if getattr(owned, key) is None]:
             self.assumptions.append(
-                f"Owned hardware {' and '.join(assumed)}. Set {self.place}.owned."
+                f"For owned hardware: {'; '.join(assumed)}. Set {self.place}.owned."
             )
         if not owned.other_watts and owned.pue == 1:
             self.assumptions.append(

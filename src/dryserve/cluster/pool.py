@@ -46,8 +46,8 @@ class Pool:
             self.assumptions += self.spot.assumptions
         self.room = Room()
         if overflow := self.keys.overflow:
-            slots, rate = self.server.settings.max_num_seqs, self.prefill_tokens_per_s()
-            self.room = room_of(overflow, self.place, scenario, slots, rate)
+            engine, tokens_per_s = self.server.settings, self.prefill_tokens_per_s()
+            self.room = room_of(overflow, self.place, scenario, engine, tokens_per_s)
             self.assumptions.append(self.room.note)
 
         self.pods: list[Pod] = []  # All that it has had.

@@ -3,6 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from dryserve.engine.settings import EngineSettings
 from dryserve.scenario.buying import Overflow
 from dryserve.scenario.schema import Scenario
 from dryserve.workload.request import NEVER
@@ -21,17 +22,18 @@ class Room(Struct, frozen=True):
 
 
 def room_of(
-    keys: Overflow, place: str, scenario: Scenario, slots: int, prefill_tokens_per_s: float
+    keys: Overflow, place: str, scenario: Scenario, engine: EngineSettings, tokens_per_s: float
 ) -> Room:
-    in_flight = keys.in_flight or slots
-    if keys.in_flight and keys.wait_ms is None:
-        return Room(in_flight)
-    wait_ms = _usual_wait_ms(scenario) if keys.wait_ms is None else keys.wait_ms
-    tokens = min(NEVER, int(wait_ms / 1000 * prefill_tokens_per_s))
-    note = (
-        f"Requests overflow to {keys.pool} when each replica has {in_flight:,} in flight, or over "
-        f"{wait_ms:,g} ms of prompts ({tokens:,} tokens) to work through. Set {place}.overflow."
-    )
+    """`tokens_per_s` is a replica's full prefill rate."""
+    in_flight, wait_ms = keys.in_flight or engine.max_num_seqs, keys.wait_ms
+    # Prompts that go token by token, each in a slot of its own, do not wait for each other.
+    if wait_ms is None and not keys.in_flight and engine.long_prefill_token_threshold != 1:
+        wait_ms = _usual_wait_ms(scenario)
+    tokens, limits = NEVER, f"{in_flight:,} in flight"
+    if wait_ms is not None:
+        tokens = min(NEVER, int(wait_ms / 1000 * tokens_per_s))
+        limits += f", or over {wait_ms:,g} ms of prompts ({tokens:,} tokens) to work through"
+    note = f"Requests overflow to {keys.pool} when each replica has {limits}. Set {place}.overflow."
     return Room(in_flight, tokens, "" if keys.in_flight else note)
 
 

@@ -34,8 +34,8 @@ class SpotTerms:
         if is_steady:
             self.assumptions.append(
                 f"In place of random interruptions, {self.kept_out} of {keys.first_replicas} spot "
-                f"replicas are restarting throughout. More are for at most {_RARE:.1%} of the time "
-                f"({place}.spot.outages)."
+                f"replicas are down throughout. In the long run, no more than that are down for "
+                f"{1 - _RARE:.1%} of the time ({place}.spot.outages)."
             )
 
 
