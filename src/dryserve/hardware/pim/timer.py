@@ -31,7 +31,7 @@ class RoundTimer(Timer):
         self.sampling_s: float = system.sampling_s / system.layers
 
     def price(self, shape: BatchShape, graph_tokens: i64) -> StepCost:
-        """No step has more tokens than queries. Such a shape gets the least that it could take."""
+        """A real step has a token for each query. Other shapes get the least they could take."""
         tokens = shape.tokens
         mean = float(shape.decode_context + shape.prefill_pairs) / float(tokens)
         context = max(i64(1), i64(mean + 0.5))

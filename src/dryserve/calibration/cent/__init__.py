@@ -1,0 +1,1 @@
+"""The headlines of CENT's paper, worked out again."""
