@@ -6,7 +6,7 @@ from typing import Any
 from dryserve.catalog.any_device import Device, find_device
 from dryserve.catalog.cpus import Cpu, Instance, instances
 from dryserve.catalog.pims import Pim
-from dryserve.cluster.billing import stated_buy
+from dryserve.scenario.buying_rules import stated_buy
 from dryserve.hardware.cpu.machine import usual_numa_nodes
 from dryserve.planning.dimensions import (
     EP,

@@ -3,11 +3,11 @@
 from typing import Any
 
 from rich import box
+from rich.console import Group
 from rich.table import Table
 
-from dryserve.catalog.devices import gpus
 from dryserve.catalog.models import models
-from dryserve.catalog.prices import lowest_price
+from dryserve.report.device_list import device_rows as device_rows, device_tables
 
 
 def model_rows() -> list[dict[str, object]]:
@@ -24,31 +24,6 @@ def model_rows() -> list[dict[str, object]]:
     ]
 
 
-def device_rows() -> list[dict[str, object]]:
-    rows: list[dict[str, object]] = []
-    for gpu in gpus():
-        price = lowest_price(gpu.name)
-        rows.append(
-            {
-                "name": gpu.name,
-                "memory_gib": round(gpu.memory_mib / 1024),
-                "memory_gb_per_s": round(gpu.memory_gb_per_s),
-                "fp16_tflops": round(gpu.fp16_tflops),
-                "usd_per_hour": round(price.usd_per_gpu_hour, 2) if price else None,
-                "provider": price.provider if price else None,
-            }
-        )
-    return rows
-
-
-_HEADINGS = {
-    "memory_gib": "GiB",
-    "memory_gb_per_s": "GB/s",
-    "fp16_tflops": "TFLOP/s",
-    "usd_per_hour": "$ an hour",
-}
-
-
 # A letter each, so that the longest name still fits in 80 columns.
 _MECHANISMS = {
     "moe": ("E", "experts"),
@@ -61,18 +36,10 @@ _MECHANISMS = {
 }
 
 
-def as_table(rows: list[dict[str, object]]) -> Table:
+def as_table(rows: list[dict[str, object]]) -> Table | Group:
     if "mechanisms" in rows[0]:
         return _model_table(rows)
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for key, value in rows[0].items():
-        is_text = isinstance(value, str)
-        table.add_column(
-            _HEADINGS.get(key, key), justify="left" if is_text else "right", overflow="fold"
-        )
-    for row in rows:
-        table.add_row(*map(_cell, row.values()))
-    return table
+    return Group(*device_tables(rows))
 
 
 def _model_table(rows: list[dict[str, Any]]) -> Table:
@@ -108,9 +75,3 @@ def _tokens(count: int) -> str:
         if count % unit == 0:
             return f"{count // unit}{suffix}"
     return f"{count:,}"
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, int | float):
-        return f"{value:,}" if isinstance(value, int) else f"{value:,.2f}"
-    return "-" if value is None else str(value)

@@ -2,12 +2,17 @@
 
 from rich.text import Text
 
+from dryserve.catalog.cpus import Cpu
+from dryserve.catalog.devices import Gpu
+from dryserve.catalog.pims import Pim
 from dryserve.cluster.pool import Pool
 from dryserve.engine.releases import nearest_release
 from dryserve.results.figures import figure
 from dryserve.results.schema import Result
 from dryserve.results.verdict import by_reason
 from dryserve.simulation import Run
+
+_KINDS = {Gpu: "GPUs", Cpu: "CPUs", Pim: "memory devices"}
 
 
 def fact_lines(run: Run) -> Text:
@@ -32,7 +37,8 @@ def run_facts(run: Run) -> dict[str, str]:
     price = "unknown" if cost.usd_per_hour is None else f"${cost.usd_per_hour:,.2f} an hour"
     if cost.usd_per_million_output_tokens is not None:
         price += f", ${cost.usd_per_million_output_tokens:,.2f} per million output tokens"
-    power = f"{figure(result.energy.mean_watts)} W in the GPUs"
+    kinds = dict.fromkeys(_KINDS[type(pool.server.device)] for pool in run.pools)
+    power = f"{figure(result.energy.mean_watts)} W in the {' and '.join(kinds)}"
     if result.energy.joules_per_output_token is not None:
         power += f", {figure(result.energy.joules_per_output_token)} J per output token"
     facts = {
