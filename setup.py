@@ -36,6 +36,7 @@ HOT_MODULES = [
     "cluster/policies/view",
     "cluster/series",
     "engine/batch",
+    "engine/batching_replica",
     "engine/block_list",
     "engine/block_pool",
     "engine/free_queue",

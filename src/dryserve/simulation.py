@@ -10,6 +10,7 @@ from dryserve.catalog.devices import Gpu
 from dryserve.catalog.model import Model
 from dryserve.cluster.pool import Pool
 from dryserve.cluster.wiring import build_cluster, usual_tokens_per_s
+from dryserve.engine.encoder import encoder_assumptions
 from dryserve.engine.loop import advance
 from dryserve.engine.tally import Step
 from dryserve.errors import InputError
@@ -112,6 +113,7 @@ class Simulation:
         warnings = [warning for pool in pools for warning in pool.warnings] + gateway.warnings
         warnings += [warning for source in self.sources for warning in source.warnings()]
         assumptions = _assumptions(pools, gateway, self.traffic)
+        assumptions += [note for source in self.sources for note in source.assumptions]
         setup = Setup(self.scenario, gateway, list(dict.fromkeys(warnings)), assumptions)
         result, verdict = summarise(requests, self.cluster, setup)
         steps = [step for pod in self.cluster.fleet.pods for step in pod.tally.steps or ()]
@@ -127,6 +129,7 @@ class Simulation:
 def _assumptions(pools: list[Pool], gateway: GatewaySetup, traffic: Traffic) -> list[str]:
     notes = ["Step times come from datasheets and shared constants, not from your own server."]
     notes += [note for pool in pools for note in pool.assumptions if note]
+    notes += [note for pool in pools for note in encoder_assumptions(pool.server.model)]
     if sum(len(pool.pods) for pool in pools) > 1:
         notes.append("The gateway adds no latency, and was not checked against a measured cluster.")
     if gateway.admission.name == "token-bucket" and not gateway.admission.settings.tokens_per_s:

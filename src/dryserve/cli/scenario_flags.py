@@ -34,7 +34,7 @@ _FLAGS = {
     "workload.duration_s": ("S", "how long to send for, or how much of a trace"),
     "workload.start_s": ("S", "how far into the trace to start"),
     "workload.rate_scale": ("X", "replay the trace this many times faster"),
-    "workload.input_tokens": ("N", "prompt length (default 1024)"),
+    "workload.input_tokens": ("N", "prompt length (default 1024, or 256 for an encoder)"),
     "workload.output_tokens": ("N", "answer length (default 128)"),
     "workload.preset": ("NAME", "lengths of chat, code, rag, reasoning or summarising"),
     "workload.timeout_s": ("S", "how long a client waits for a whole answer (default: for ever)"),

@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from mypy_extensions import i64, mypyc_attr
+from mypy_extensions import i64
 
 from dryserve.engine.batch import Batch
 from dryserve.engine.graphs import padding_tables
@@ -19,7 +19,6 @@ from dryserve.hardware.step import HOST_CPU, MEMORY_BANDWIDTH, Timer
 from dryserve.workload.request import NEVER, TOO_LONG, Request
 
 
-@mypyc_attr(allow_interpreted_subclasses=True)
 class Replica(Service):
     def __init__(
         self,

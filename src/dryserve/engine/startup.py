@@ -25,7 +25,8 @@ def with_formats(model: Model, deployment: Deployment) -> Model:
     """The model as it is served: the scenario's number formats replace the checkpoint's."""
     if deployment.weight_dtype and deployment.weight_dtype != model.weight_dtype:
         model = _converted(model, deployment.weight_dtype)
-    return model if deployment.engine.kv_cache_dtype == "auto" else replace(model, kv_dtype="fp8")
+    keeps_format = deployment.engine.kv_cache_dtype == "auto" or model.pooling
+    return model if keeps_format else replace(model, kv_dtype="fp8")
 
 
 def _converted(model: Model, dtype: WeightDtype) -> Model:

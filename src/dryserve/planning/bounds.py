@@ -8,6 +8,7 @@ from statistics import fmean
 from msgspec.structs import replace
 
 from dryserve.cluster.pool import Pool
+from dryserve.engine.batching_replica import BatchingReplica
 from dryserve.planning.sample import Sample
 from dryserve.results.latency import US_PER_MS
 from dryserve.results.slo import Target
@@ -27,6 +28,8 @@ _FEWEST_TO_TELL = 20
 def idle_targets(pool: Pool, sample: Sample) -> list[Target]:
     """The least that each target can come to: each request alone, with all prefixes cached."""
     replica, room = pool.new_replica(), pool.server.settings.max_model_len - _DECODES - 1
+    if isinstance(replica, BatchingReplica):
+        replica.wait_us = 0  # Under load, a batch fills sooner.
     now_us = 0
 
     @cache

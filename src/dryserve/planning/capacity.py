@@ -19,6 +19,7 @@ from dryserve.planning.trial import Draw, Trial
 from dryserve.planning.workers import Workers, start_workers
 from dryserve.scenario.load import load, read, written
 from dryserve.scenario.schema import Scenario, ScenarioSource
+from dryserve.workload.inputs import encoder_of
 from dryserve.workload.streams import Progress
 from dryserve.workload.traces.held import held_trace
 
@@ -133,9 +134,10 @@ def _loaded(source: ScenarioSource) -> Scenario:
     if not isinstance(stream, dict) or stream.keys() & {"rate", "concurrency", "stages"}:
         return load(data)
     if "trace" in stream:
-        ((_, checked),) = load(data).streams()
-        if held_trace(Path(stream["trace"]), checked.trace_time_unit).has_times:
-            return load(data)
+        scenario = load(data)
+        unit = scenario.streams()[0][1].trace_time_unit
+        if held_trace(Path(stream["trace"]), unit, not encoder_of(scenario)).has_times:
+            return scenario
     stream["rate"] = 1.0
     return load(data)
 

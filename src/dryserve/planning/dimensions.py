@@ -83,12 +83,12 @@ def _groups(context: Context, keys: Keys, tp: int) -> list[int]:
 
 
 def _tp(context: Context, keys: Keys) -> Sequence[int]:
-    sizes = range(1, GPUS_PER_NODE + 1)
+    sizes = [1] if context.model.pooling else range(1, GPUS_PER_NODE + 1)
     return context.search.tp or [tp for tp in sizes if _groups(context, keys, tp)]
 
 
 def _pp(context: Context, keys: Keys) -> Sequence[int]:
-    most = min(GPUS_PER_NODE // keys[TP], context.model.layers)
+    most = 1 if context.model.pooling else min(GPUS_PER_NODE // keys[TP], context.model.layers)
     return context.search.pp or range(1, max(1, most) + 1)
 
 
@@ -115,6 +115,8 @@ def _seqs(context: Context, keys: Keys) -> Sequence[int | None]:
     pool, sample = context.pool, context.sample
     if context.search.max_num_seqs or context.given.engine.max_num_seqs or pool is None:
         return context.search.max_num_seqs or [None]
+    if context.model.pooling:
+        return [None]
     settings = pool.server.settings
     if settings.name == "llama.cpp":
         return [None, *_SLOTS]

@@ -23,7 +23,8 @@ def lookout_for(simulation: Simulation) -> Lookout:
     streams, pools = [stream for _, stream in scenario.streams()], simulation.pools
     most_waiting = math.inf
     waits_by_design = simulation.gateway.flow_control or any(
-        pool.keys.autoscaling or pool.is_interrupted for pool in pools
+        pool.keys.autoscaling or pool.is_interrupted or pool.keys.engine.max_batch_wait_ms
+        for pool in pools
     )
     if is_steady(scenario) and all(stream.rate for stream in streams) and not waits_by_design:
         burstiness = min(1, *(stream.burstiness or 1 for stream in streams))

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from dryserve.scenario.buying import Spot
 from dryserve.scenario.buying_rules import stated_buy
 from dryserve.scenario.schema import MAX_REQUESTS, Deployment, Scenario, Slo, Workload
+from dryserve.workload.inputs import encoder_of, without_gap_targets
 
 _REQUESTS_FOR_CLIENT = 8
 
@@ -24,6 +25,8 @@ def slos(scenario: Scenario) -> list[tuple[Slo, list[int]]]:
     own = [stream.slo for _, stream in scenario.streams()]
     groups = [(slo, [index]) for index, slo in enumerate(own) if slo is not None]
     groups.append((scenario.slo, [index for index, slo in enumerate(own) if slo is None]))
+    if encoder_of(scenario):
+        groups = [(without_gap_targets(slo), streams) for slo, streams in groups]
     return [(slo, streams) for slo, streams in groups if streams and slo != Slo()]
 
 

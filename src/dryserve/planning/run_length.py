@@ -9,6 +9,7 @@ from dryserve.errors import InputError
 from dryserve.planning.loads import is_steady, slos, with_streams
 from dryserve.scenario.load import written
 from dryserve.scenario.schema import Scenario, Workload
+from dryserve.workload.inputs import encoder_of
 from dryserve.workload.prompts import lengths_of
 from dryserve.workload.rates import stages_of
 from dryserve.workload.streams import DEFAULT_REQUESTS
@@ -58,7 +59,7 @@ def with_at_least(scenario: Scenario, requests: int) -> Scenario:
     """Steady streams then all send at once, and a longer run than that is kept."""
     if not is_steady(scenario):
         return _with_windows(scenario)
-    streams = [_looped(stream) for _, stream in scenario.streams()]
+    streams = [_looped(stream, scenario) for _, stream in scenario.streams()]
     if len(streams) == 1 and not (streams[0].duration_s and not streams[0].rate):
         given = streams[0].requests or (streams[0].rate or 0) * (streams[0].duration_s or 0)
         count = max(requests, round(given))
@@ -99,13 +100,13 @@ def _prefixes(scenario: Scenario) -> int:
     return sum((s.prefix.groups if s.prefix else 0) + (s.distinct_prompts or 0) for s in streams)
 
 
-def _looped(stream: Workload) -> Workload:
+def _looped(stream: Workload, scenario: Scenario) -> Workload:
     """A trace of lengths, all of which a run takes unless it is told otherwise."""
     if not stream.trace:
         return stream
     if stream.requests or stream.duration_s:
         return replace(stream, loop=True)
-    rows = held_trace(Path(stream.trace), stream.trace_time_unit).rows
+    rows = held_trace(Path(stream.trace), stream.trace_time_unit, not encoder_of(scenario)).rows
     return replace(stream, loop=True, requests=rows)
 
 
@@ -114,7 +115,7 @@ def _with_windows(scenario: Scenario) -> Scenario:
     streams, ends_s = [], []
     for place, stream in scenario.streams():
         if stream.rate:
-            stream = _looped(stream)
+            stream = _looped(stream, scenario)
             stream = replace(stream, requests=None, duration_s=_window_s(stream))
             times_s = {f"spikes.{n}": spike.start_s for n, spike in enumerate(stream.spikes or ())}
             if cycle := stream.cycle:

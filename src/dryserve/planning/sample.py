@@ -48,10 +48,11 @@ class Sample:
         while traffic.next_us != NEVER:
             request = traffic.send()
             request.cached_tokens = min(cache.add(request), request.input_tokens - 1)
+            fewest = min(1, request.output_tokens)  # An encoder's answer needs no room.
             request.output_tokens = min(request.output_tokens, context - request.input_tokens)
             request.served_tokens = request.output_tokens
             request.end_us = request.arrival_us + _ANSWER_US
-            if request.output_tokens < 1:
+            if request.output_tokens < fewest:
                 request.reject(TOO_LONG, request.end_us)
             traffic.answer(request)
 

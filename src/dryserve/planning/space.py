@@ -137,7 +137,7 @@ def _start(brief: Brief, context: Context, keys: Keys) -> tuple[Keys, Pool]:
         return Pool(load(brief.base, keys.items()), 0, constants())
 
     engine, sample = context.given.engine, context.sample
-    if engine.max_model_len or MODEL_LEN in keys:
+    if engine.max_model_len or MODEL_LEN in keys or context.model.pooling:
         return keys, pool_of(keys)
     most = context_of(context.model, context.release)
     needed = min(most, max(sample.longest, engine.long_prefill_token_threshold))

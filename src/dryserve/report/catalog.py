@@ -18,7 +18,7 @@ def model_rows() -> list[dict[str, object]]:
             "active_parameters_b": round(model.active_parameters / 1e9, 2),
             "weight_dtype": model.weight_dtype,
             "context": model.context,
-            "mechanisms": model.mechanisms,
+            "mechanisms": model.mechanisms + [model.pooling] * bool(model.pooling),
         }
         for model in models()
     ]
@@ -33,6 +33,8 @@ _MECHANISMS = {
     "chunked": ("C", "chunked attention"),
     "hybrid": ("R", "recurrent layers"),
     "vision": ("V", "vision tower"),
+    "embed": ("e", "embedding model"),
+    "score": ("r", "reranker"),
 }
 
 

@@ -26,7 +26,9 @@ def replica_table(result: Result) -> Table:
     """Of many, those that got the most requests and the fewest."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     table.add_column("Replica", overflow="fold")
-    for heading in ("Ready, s", "Requests", "Prefix hits", "Busy", "P99 TTFT, ms"):
+    has_cache = bool(result.kv.capacity_tokens)  # An encoder has none, and no first token.
+    latency = f"P99 {'TTFT' if has_cache else 'E2E'}, ms"
+    for heading in ("Ready, s", "Requests", *["Prefix hits"] * has_cache, "Busy", latency):
         table.add_column(heading, justify="right", no_wrap=True)
     rows = list(result.replicas.items())
     left_out = len(rows) - _MOST_ROWS
@@ -40,7 +42,7 @@ def replica_table(result: Result) -> Table:
             Text(name),
             "never" if replica.ready_s is None else f"{replica.ready_s:,.0f}-{replica.end_s:,.0f}",
             f"{replica.requests.arrived:,}",
-            f"{replica.prefix_hit_rate:.1%}",
+            *[f"{replica.prefix_hit_rate:.1%}"] * has_cache,
             f"{replica.busy:.0%}",
             figure(replica.ttft_ms.p99),
         )

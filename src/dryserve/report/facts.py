@@ -7,6 +7,7 @@ from dryserve.catalog.devices import Gpu
 from dryserve.catalog.pims import Pim
 from dryserve.cluster.pool import Pool
 from dryserve.engine.releases import nearest_release
+from dryserve.report.encoders import encoder_facts
 from dryserve.results.figures import figure
 from dryserve.results.schema import Result
 from dryserve.results.verdict import by_reason
@@ -56,6 +57,8 @@ def run_facts(run: Run) -> dict[str, str]:
         "Cost": price,
         "Power": power,
     }
+    if run.model.pooling:
+        facts = encoder_facts(run, facts)
     return {label: value for label, value in facts.items() if value}
 
 

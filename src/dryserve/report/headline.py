@@ -75,8 +75,9 @@ def run_verdict(run: Run) -> tuple[str, str, str]:
     headline = "Falls behind at times:" if verdict.pressure.fell_behind else "Keeps up:"
     if verdict.loses_requests:
         headline = f"Loses {verdict.lost:.0%} of requests:"
+    metric = "E2E" if run.model.pooling else "TTFT"
     return (
         headline,
-        f" P99 TTFT is {figure(result.ttft_ms.p99)} ms. No SLO was given.{doubts}",
+        f" P99 {metric} is {figure(result.ttft_ms.p99)} ms. No SLO was given.{doubts}",
         colour,
     )

@@ -8,13 +8,12 @@ from rich.table import Table
 from rich.text import Text
 
 from dryserve.report.cluster_view import replica_table, series_lines
+from dryserve.report.encoders import shown_metrics
 from dryserve.report.facts import fact_lines
 from dryserve.report.headline import headline_lines
 from dryserve.results.figures import figure
 from dryserve.results.schema import Latency, Result, StreamResult, Trust
 from dryserve.simulation import Run
-
-_METRICS = ("ttft", "tpot", "itl", "e2e")
 
 
 def show(run: Run, console: Console) -> None:
@@ -74,7 +73,7 @@ def _latency_table(run: Run) -> Table:
         if heading:
             verdict = {None: "", True: " (SLO met)", False: " (SLO missed)"}[group.slo.met]
             table.add_row(Text(heading + verdict, "bold"))
-        for metric in _METRICS:
+        for metric in shown_metrics(run):
             latency = getattr(group, f"{metric}_ms")
             cells = (
                 Text(figure(getattr(latency, s)), "red" * ((heading, metric, s) in missed))

@@ -72,6 +72,8 @@ def load_of(measures: Measures, replica_s: float) -> Load:
 
 
 def judge(server: AnyServer, load: Load) -> Trust:
+    if server.model.pooling:
+        return Trust("extrapolated", "No runs of embedding models or rerankers were measured.")
     if not load.output_tokens:
         return Trust("extrapolated", "No request was served, so there is nothing to compare.")
     if not isinstance(server, Server):

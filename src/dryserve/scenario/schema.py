@@ -130,7 +130,7 @@ class Workload(Section, frozen=True, kw_only=True):
     rate_scale: Positive | None = None
     trace_time_unit: TimeUnit | None = None
     input_tokens: Tokens | Lengths | None = None
-    output_tokens: Tokens | Lengths | None = None
+    output_tokens: Annotated[int, Meta(ge=0, le=MAX_TOKENS)] | Lengths | None = None  # 0: encoders.
     prefix: Prefix | None = None
     distinct_prompts: Count | None = None
     priority: Priority | None = None

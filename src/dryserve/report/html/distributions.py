@@ -2,6 +2,7 @@
 
 import math
 
+from dryserve.report.encoders import shown_metrics
 from dryserve.report.html.axes import axis, named_axis
 from dryserve.report.html.colours import BLUE, PALETTE, RED
 from dryserve.report.html.parts import Chart
@@ -31,7 +32,7 @@ def distribution_charts(run: Run) -> list[Chart]:
     if len(measures) < len(streams):
         caption += f"The {len(measures)} largest of {len(streams):,} streams."
     charts = []
-    for metric in METRICS:
+    for metric in shown_metrics(run):
         targets = [target for target in run.verdict.targets if target.metric == metric]
         whole: Latency = getattr(result, f"{metric}_ms")
         if whole.p50 is None or (metric == "itl" and not targets):

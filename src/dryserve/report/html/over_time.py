@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from dryserve.report.encoders import shown_metrics
 from dryserve.report.html.axes import axis, linear_axis
 from dryserve.report.html.colours import BLUE, ORANGE, PINK, RED, SKY
 from dryserve.report.html.parts import Chart
@@ -28,7 +29,7 @@ def over_time_charts(run: Run) -> list[Chart]:
         charts.append(_arrivals(run.result, interval_s, measures))
         charts += [
             _latency(run, metric, interval_s, measures)
-            for metric in ("ttft", "tpot")
+            for metric in (shown_metrics(run) if run.model.pooling else ("ttft", "tpot"))
             if any(own.latencies[metric].count for own in measures)
         ]
     return charts + _state(run.result)
@@ -95,6 +96,8 @@ def _state(result: Result) -> list[Chart]:
             {"": (BLUE, kv_pct)},
         ),
     ]
+    if not result.kv.capacity_tokens:
+        panels.pop()
     fewest, most = min(series.ready_replicas), max(series.replicas)
     if fewest != most:
         replicas: Lines = {

@@ -61,6 +61,11 @@ def run_tiles(result: Result, targets: list[Target]) -> list[Tile]:
     ]
 
 
+def _untargeted(result: Result, targets: list[Target]) -> tuple[str, ...]:
+    """The metrics to show with no target of their own. An encoder's are all one."""
+    return _ALWAYS if result.tokens.output else () if targets else ("e2e",)
+
+
 def latency_tiles(result: Result | None, targets: list[Target]) -> list[Tile]:
     """Each metric's tightest target. TTFT and TPOT are shown even with none."""
     tiles = []
@@ -79,6 +84,10 @@ def latency_tiles(result: Result | None, targets: list[Target]) -> list[Tile]:
                     cell.tone,
                 )
             )
-        elif result and metric in _ALWAYS and (ms := getattr(result, f"{metric}_ms").p99):
+        elif (
+            result
+            and metric in _untargeted(result, targets)
+            and (ms := getattr(result, f"{metric}_ms").p99)
+        ):
             tiles.append(Tile(name, duration(ms), "P99"))
     return tiles

@@ -2,6 +2,7 @@
 
 import math
 
+from dryserve.report.encoders import shown_metrics
 from dryserve.report.html.parts import Cell, Table, cells
 from dryserve.report.html.words import METRICS, statistic_name
 from dryserve.results.figures import figure
@@ -12,32 +13,38 @@ from dryserve.simulation import Run
 
 def latency_table(run: Run) -> Table:
     result, targets = run.result, run.verdict.targets
+    metrics = shown_metrics(run)
     if len(result.streams) == 1:
-        rows = _latency_rows(result, targets)
+        rows = _latency_rows(result, targets, metrics)
     else:
-        rows = [cells("All streams"), *_latency_rows(result, [t for t in targets if not t.stream])]
+        rows = [
+            cells("All streams"),
+            *_latency_rows(result, [t for t in targets if not t.stream], metrics),
+        ]
         for name, stream in result.streams.items():
             counts, met = stream.requests, stream.slo.met
             verdict = {None: "", True: ": SLO met", False: ": SLO missed"}[met]
             done = f"{counts.completed:,} of {counts.arrived:,} requests completed"
             rows.append([Cell(name + verdict, "bad" if met is False else "", done)])
-            rows += _latency_rows(stream, [t for t in targets if t.stream == name])
+            rows += _latency_rows(stream, [t for t in targets if t.stream == name], metrics)
     # Those of several streams together have no row of their own.
     pooled = [t.describe() for t in targets if t.stream and t.stream not in result.streams]
     headings = ["Completed requests, ms", *map(statistic_name, Latency.__struct_fields__)]
     return Table(headings, rows, range(1, len(headings)), "; ".join(pooled))
 
 
-def _latency_rows(group: Result | StreamResult, targets: list[Target]) -> list[list[Cell]]:
+def _latency_rows(
+    group: Result | StreamResult, targets: list[Target], metrics: tuple[str, ...]
+) -> list[list[Cell]]:
     by_place = {(target.metric, target.statistic): target for target in targets}
     rows = []
-    for metric, name in METRICS.items():
+    for metric in metrics:
         latency = getattr(group, f"{metric}_ms")
         figures = [
             latency_cell(getattr(latency, statistic), by_place.get((metric, statistic)))
             for statistic in Latency.__struct_fields__
         ]
-        rows.append([Cell(f"{name} ({metric.upper()})"), *figures])
+        rows.append([Cell(f"{METRICS[metric]} ({metric.upper()})"), *figures])
     return rows
 
 
@@ -53,6 +60,7 @@ def latency_cell(ms: float | None, target: Target | None) -> Cell:
 
 
 def replica_table(result: Result) -> Table:
+    has_cache = bool(result.kv.capacity_tokens)  # An encoder has none, and no first token.
     rows = [
         cells(
             name,
@@ -62,13 +70,13 @@ def replica_table(result: Result) -> Table:
             else f"{replica.ready_s:,.0f} to {replica.end_s:,.0f}",
             f"{replica.requests.arrived:,}",
             f"{replica.busy:.0%}",
-            f"{replica.prefix_hit_rate:.1%}",
-            f"{replica.preemptions:,}",
+            *[f"{replica.prefix_hit_rate:.1%}", f"{replica.preemptions:,}"] * has_cache,
             figure(replica.ttft_ms.p99),
         )
         for name, replica in result.replicas.items()
     ]
-    headings = ["Ready, s", "Requests", "Busy", "Prefix hits", "Preemptions", "P99 TTFT, ms"]
+    headings = ["Ready, s", "Requests", "Busy", *["Prefix hits", "Preemptions"] * has_cache]
+    headings.append(f"P99 {'TTFT' if has_cache else 'E2E'}, ms")
     return Table(["Replica", "Device", *headings], rows, range(2, 2 + len(headings)))
 
 

@@ -17,7 +17,7 @@ Split = dict[str, float]  # A phase, and its mean in ms.
 PHASES = {"gateway": PINK, "waiting": ORANGE, "prefill": BLUE, "decode": SKY}
 EXPLANATION = (
     "A request is held at the gateway, waits for a place in a replica's batch, has its prompt "
-    "read (prefill), and then its answer written (decode)."
+    "read (prefill), and then its answer written (decode), if it has one."
 )
 _TYPICAL = (0.4, 0.6)  # Of the requests, from the fastest.
 _SLOWEST = (0.99, 1.0)
@@ -27,6 +27,8 @@ def time_split_charts(requests: list[Request]) -> list[Chart]:
     """Decode dwarfs the rest, so the time to the first token has a chart of its own."""
     if not any(request.completed for request in requests):
         return []
+    if not requests[0].output_tokens:
+        return [_chart("e2e", *splits(requests, with_decode=False))]
     return [
         _chart("ttft", *splits(requests, with_decode=False)),
         _chart("e2e", *splits(requests, with_decode=True)),
