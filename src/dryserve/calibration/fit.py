@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from dryserve.calibration.cpu.rebuild import CPU_TOLERANCES, TABLES, rebuild_cpu
 from dryserve.calibration.evidence import gather_evidence
 from dryserve.calibration.kernel_fit import fit_kernels
 from dryserve.calibration.left_out import left_out_tpot, replay_left_out
@@ -27,19 +28,32 @@ _PACKAGE = Path(__file__).parent.parent
 _NUMBER = re.compile(r'(?<![\w."])\d+\.\d+(?![\w."])')  # Counts and versions must match exactly.
 # Another machine's rounding may end a search a step earlier or later. P90s of few runs move most.
 _TOLERANCES = {KERNELS_FILE: 0.02, FITTED_FILE: 0.05, LEFT_OUT_FILE: 0.1, EVIDENCE_FILE: 0.3}
+_TOLERANCES |= CPU_TOLERANCES
 _HEADLINE_POINTS = 0.2  # How far the left-out error of all models together may move.
 
 
 def main() -> None:
     parser = ArgumentParser(prog="make fit", description=__doc__)
     parser.add_argument("--check", action="store_true", help="compare, and write nothing")
-    checks = parser.parse_args().check
+    parser.add_argument(
+        "--tables",
+        type=Path,
+        default=Path("../shared/data"),
+        metavar="FOLDER",
+        help=f"holds the share-alike measurements, {' and '.join(TABLES)}",
+    )
+    parser.add_argument("--only", choices=("gpu", "cpu"), help="leave the other's files alone")
+    args = parser.parse_args()
+    checks = args.check
     source = Path("src/dryserve")
     if not source.is_dir():
         sys.exit("Run this from the top of dryserve's repository.")
 
+    texts = {} if args.only == "cpu" else rebuild(None if checks else Path("docs/accuracy.png"))
+    if args.only != "gpu":
+        texts |= _rebuild_cpu(args.tables, is_required=args.only == "cpu")
     stale = []
-    for installed, text in rebuild(None if checks else Path("docs/accuracy.png")).items():
+    for installed, text in texts.items():
         path = source / installed.relative_to(_PACKAGE)
         if not checks:
             path.write_text(text, encoding="utf-8")
@@ -48,6 +62,17 @@ def main() -> None:
     if stale:
         sys.exit(f"The fit no longer gives {', '.join(stale)}. Run `make fit`.")
     print("The shipped files are what the fit gives." if checks else "Written. Run `make test`.")
+
+
+def _rebuild_cpu(folder: Path, is_required: bool) -> dict[Path, str]:
+    if missing := [name for name in TABLES if not (folder / name).is_file()]:
+        problem = f"{folder} has no {' or '.join(missing)}. Give --tables."
+        if is_required:
+            sys.exit(problem)
+        print(f"Skipping the CPU fit: {problem}")
+        return {}
+    print("Fitting the CPU constants, then leaving out each family and model", flush=True)
+    return rebuild_cpu(folder)
 
 
 def rebuild(plot: Path | None) -> dict[Path, str]:

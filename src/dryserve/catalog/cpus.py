@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from dryserve.catalog.tables import read_rows
 
-Isa = Literal["avx2", "avx512", "avx512-bf16", "amx", "arm"]
+Isa = Literal["avx2", "avx512", "avx512-bf16", "amx", "arm", "arm-v9.2"]
 
 
 class Cpu(Struct, frozen=True, kw_only=True):

@@ -13,12 +13,15 @@ _STEP_US = 20.0
 _LOGIT_NS = 2.0
 
 
-def host_costs(model: Model, version: str, fitted: Host | None, slowdown: float) -> HostCosts:
+def host_costs(
+    model: Model, version: str, threads: int, fitted: Host | None, slowdown: float
+) -> HostCosts:
     """`fitted` is None for llama.cpp."""
     logits = 0 if model.pooling else model.vocab
     if fitted:
         scale = slowdown * (fitted.later_share if version in LATER_RELEASES else 1.0)
-        return HostCosts(0, scale * fitted.step_us, scale * logits * fitted.logit_ns / 1000)
+        sampling_us = logits * (fitted.logit_ns + fitted.shared_logit_ns / threads) / 1000
+        return HostCosts(round(fitted.hand_over_us), scale * fitted.step_us, scale * sampling_us)
     costs = HostCosts(0, slowdown * _STEP_US, slowdown * logits * _LOGIT_NS / 1000)
     costs.request_us = _REQUEST_US
     costs.tokenise_us_per_token = _TOKENISE_US_PER_TOKEN

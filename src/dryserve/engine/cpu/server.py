@@ -40,6 +40,7 @@ class CpuServer(Struct, frozen=True, kw_only=True):
     work: Work
     fitted: EngineConstants
     slowdown: float
+    was_fp16: bool  # The checkpoint, which is served in bf16.
 
     @property
     def device(self) -> Cpu:
@@ -79,6 +80,8 @@ class CpuServer(Struct, frozen=True, kw_only=True):
                 f"{title} was measured on CPUs in {MEASURED_FORMATS[engine]} only. In {dtype}, "
                 "just the bytes and the peak rate differ."
             )
+        if self.was_fp16:
+            notes.append("vLLM is told to serve bf16, which CPUs multiply faster than fp16.")
         if engine == "llama.cpp":
             notes.append("llama.cpp runs at the speed of b4753, of early 2025, with no --numa.")
         if engine == "llama.cpp" and self.settings.enable_prefix_caching:
@@ -94,7 +97,10 @@ class CpuServer(Struct, frozen=True, kw_only=True):
         return CpuTimer(self.work, speeds, self.started.pass_tokens, self.slowdown)
 
     def host(self, table: Constants | None = None) -> HostCosts:
-        return host_costs(self.model, self.settings.version, self.fitted.host, self.slowdown)
+        threads = self.share.machine.threads(self.settings.name)
+        return host_costs(
+            self.model, self.settings.version, threads, self.fitted.host, self.slowdown
+        )
 
 
 def start_cpu_server(model: Model, cpu: Cpu, deployment: Deployment) -> tuple[CpuServer, list[str]]:
@@ -102,6 +108,8 @@ def start_cpu_server(model: Model, cpu: Cpu, deployment: Deployment) -> tuple[Cp
     flags = deployment.engine
     _check(model, cpu, deployment)
     share = find_share(cpu, deployment.cpu or CpuShare())
+    was_fp16 = (flags.name, model.weight_dtype, deployment.weight_dtype) == ("vllm", "fp16", None)
+    model = replace(model, weight_dtype="bf16") if was_fp16 else model
     model = with_formats(model, deployment)
     if flags.name == "llama.cpp":  # A GGUF file has no scales for the cache.
         model = replace(model, kv_dtype="16-bit")
@@ -114,6 +122,7 @@ def start_cpu_server(model: Model, cpu: Cpu, deployment: Deployment) -> tuple[Cp
         work=work_of(model, deployment.tp),
         fitted=cpu_constants().engines[flags.name],
         slowdown=deployment.slowdown,
+        was_fp16=was_fp16,
     )
     return server, share.warnings() + started.warnings
 

@@ -39,6 +39,8 @@ def start_vllm(model: Model, share: Share, tp: int, flags: Engine) -> Started:
     _check(model, share, tp, flags)
     check_keys(release, flags)
     warnings = version_warnings(release, flags) + _idle_nodes(share, tp)
+    if model.weight_dtype == "fp16":
+        warnings.append("fp16 is timed as bf16, but most CPUs have no fast fp16 products.")
     defaults = (_BUDGET * tp, _SEQS * tp)
     if model.pooling:
         settings, idle_keys = start_encoder(model, flags, defaults)
@@ -111,7 +113,7 @@ def _check(model: Model, share: Share, tp: int, flags: Engine) -> None:
     if problem := split_problem(model, tp):
         raise InputError(f"deployment.tp cannot be {tp} for {model.name}: {problem}.")
     is_later = nearest_release(flags.version).version in LATER_RELEASES
-    has_kernel = is_later and cpu.isa not in ("avx2", "arm") and not model.latent
+    has_kernel = is_later and cpu.isa.startswith(("avx512", "amx")) and not model.latent
     if model.kv_dtype == "fp8" and not has_kernel and not model.pooling:
         raise InputError(
             f"{_KEY}.kv_cache_dtype: on CPUs an fp8 KV cache needs AVX-512, vLLM 0.27 or later, "

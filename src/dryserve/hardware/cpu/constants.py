@@ -12,10 +12,9 @@ FITTED_FILE = Path(__file__).with_name("fitted.json")
 # With no runs of its own, an instruction set takes the constants of its nearest.
 _NEAREST: dict[Isa, Isa] = {
     "avx2": "avx512",
-    "avx512": "avx512-bf16",
-    "avx512-bf16": "avx512",
-    "amx": "avx512-bf16",
-    "arm": "avx512-bf16",
+    "avx512": "avx2",
+    "arm": "arm-v9.2",
+    "arm-v9.2": "arm",
 }
 
 
@@ -49,9 +48,11 @@ class Crossing(Struct, frozen=True, kw_only=True):
 class Host(Struct, frozen=True, kw_only=True):
     """vLLM's Python around the forward pass."""
 
+    hand_over_us: float  # Between the API server and the scheduler, once a request.
     step_us: float
     logit_ns: float  # Sampling, for each sequence and each word of the vocabulary.
-    later_share: float  # Of both, what is left from 0.27 on.
+    shared_logit_ns: float  # The same, in the part that the threads divide.
+    later_share: float  # Of a step's three, what is left from 0.27 on.
 
 
 class EngineConstants(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -61,7 +62,8 @@ class EngineConstants(Struct, frozen=True, kw_only=True, omit_defaults=True):
     host: Host | None = None
 
     def measured_isa(self, isa: Isa) -> Isa:
-        return isa if isa in self.kernels else _NEAREST[isa]
+        nearest: tuple[Isa, ...] = (isa, _NEAREST.get(isa, isa), "avx512-bf16")
+        return next(each for each in nearest if each in self.kernels)
 
 
 class CpuConstants(Struct, frozen=True, kw_only=True):

@@ -27,6 +27,10 @@ class Machine(Struct, frozen=True, kw_only=True):
         cpu = self.cpu
         return cpu.max_ghz - (cpu.max_ghz - cpu.base_ghz) * min(1.0, self.sockets)
 
+    def threads(self, engine: str) -> int:
+        """Of one process. vLLM's has a NUMA node, less one core for the scheduler."""
+        return max(1, self.cores // self.numa_nodes - 1) if engine == "vllm" else self.cores
+
 
 def usual_numa_nodes(cpu: Cpu, cores: int) -> int:
     return math.ceil(cores * cpu.numa_nodes / cpu.cores)

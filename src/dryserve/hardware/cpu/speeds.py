@@ -37,11 +37,10 @@ def speeds_of(machine: Machine, work: Work, engine: str, tp: int, table: EngineC
     cpu, shared, nodes = machine.cpu, table.shared, machine.numa_nodes
     kernels = table.kernels[table.measured_isa(cpu.isa)]
     crossing = table.crossing or _NO_CROSSING
-    threads, used_share, read_gb_per_s = machine.cores, 1.0, machine.read_gb_per_s
+    threads, used_share, read_gb_per_s = machine.threads(engine), 1.0, machine.read_gb_per_s
     peak = cpu.int8_per_cycle if work.in_int8 else cpu.bf16_per_cycle
     attention_peak, vector_share = cpu.bf16_per_cycle, 0.0
     if engine == "vllm":
-        threads = max(1, machine.cores // nodes - 1)  # One core of each node is the scheduler's.
         used_share, read_gb_per_s = tp / nodes, read_gb_per_s / nodes
     else:  # It has tile kernels for Q8_0 and the K-formats only, and none for attention.
         attention_peak = cpu.fp32_per_cycle

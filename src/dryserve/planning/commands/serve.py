@@ -3,12 +3,18 @@
 from dryserve.errors import InputError
 from dryserve.planning.commands.command import Command
 from dryserve.planning.commands.engines.draft import ReplicaDraft
+from dryserve.planning.commands.engines.llama_cpp import llama_cpp_text
 from dryserve.planning.commands.engines.sglang import sglang_text
 from dryserve.planning.commands.engines.trtllm import trtllm_text
 from dryserve.planning.commands.engines.vllm import vllm_text
 from dryserve.scenario.schema import Scenario
 
-_WRITERS = {"vllm": vllm_text, "sglang": sglang_text, "trtllm": trtllm_text}
+_WRITERS = {
+    "vllm": vllm_text,
+    "sglang": sglang_text,
+    "trtllm": trtllm_text,
+    "llama.cpp": llama_cpp_text,
+}
 
 
 def serve_command(scenario: Scenario) -> Command:

@@ -4,10 +4,21 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from dryserve.catalog.pims import Pim
+from dryserve.engine.any_server import start_any_server
 from dryserve.engine.releases import nearest_release
-from dryserve.engine.server import start_server
+from dryserve.errors import InputError
 from dryserve.planning.commands.command import find_checkpoint
 from dryserve.scenario.schema import Engine, Scenario
+
+_ENCODER_KEYS = (
+    "max_model_len",
+    "max_num_seqs",
+    "max_num_batched_tokens",
+    "ubatch_size",
+    "scheduling_policy",
+    "performance_mode",
+)
 
 
 class ReplicaDraft:
@@ -15,7 +26,9 @@ class ReplicaDraft:
 
     def __init__(self, scenario: Scenario) -> None:
         self.deployment = scenario.pools()[0][1]
-        self.server, _ = start_server(scenario)
+        self.server, _ = start_any_server(scenario)
+        if isinstance(self.server.device, Pim):
+            raise InputError(f"{self.server.device.name} is not built, so no command starts it.")
         self.settings = self.server.settings
         self.checkpoint = find_checkpoint(scenario.model)
         engine = self.deployment.engine
@@ -34,6 +47,18 @@ class ReplicaDraft:
             for key, value in asdict(engine).items()
             if value != unset[key] and key not in ("name", "version")
         }
+        if self.server.model.pooling:
+            self._keep_encoder_keys()
+
+    def _keep_encoder_keys(self) -> None:
+        """The result has warned of those that are left out."""
+        if self.keys.pop("max_batch_wait_ms", None):
+            self.notes.append(
+                f"{self.title} starts a batch as soon as it is idle. To wait max_batch_wait_ms for "
+                "a larger one, gather requests in front of it."
+            )
+        self.keys = {key: value for key, value in self.keys.items() if key in _ENCODER_KEYS}
+        self.keys["max_num_batched_tokens"] = self.settings.max_num_batched_tokens
 
     def flags(self, **names: str) -> list[object]:
         """For the keys that are set and only need another name."""

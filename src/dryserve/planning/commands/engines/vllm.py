@@ -1,5 +1,6 @@
 """`vllm serve`, whose flags have the names of the scenario's keys."""
 
+from dryserve.catalog.cpus import Cpu
 from dryserve.planning.commands.command import shell_line
 from dryserve.planning.commands.engines.draft import ReplicaDraft
 from dryserve.planning.commands.engines.weights import weight_flags
@@ -32,6 +33,10 @@ def vllm_text(draft: ReplicaDraft) -> str:
     flags = draft.sizes("--tensor-parallel-size", "--pipeline-parallel-size")
     if draft.server.layout.ep > 1:
         flags.append("--enable-expert-parallel")
+    if draft.server.model.pooling:
+        flags += ["--runner", "pooling"]
+    if isinstance(draft.server.device, Cpu):
+        draft.notes.append("It needs vLLM's build for CPUs. The usual wheel is for GPUs.")
     flags += weight_flags(draft)
     for key in [key for key in keys if key not in release.later_flags]:
         name, value = key.replace("_", "-"), keys.pop(key)
