@@ -121,4 +121,6 @@ def test_a_result_stored_before_energy_and_trust_still_opens():
     assert stored["engine"].items() <= opened["engine"].items()
     assert all(stored["streams"][n].items() <= s.items() for n, s in opened["streams"].items())
     assert opened["streams"].keys() == stored["streams"].keys()
-    assert all(opened[key] == stored[key] for key in stored.keys() - {"engine", "streams"})
+    assert all(opened[key] == stored[key] for key in stored.keys() - {"engine", "streams", "cost"})
+    assert stored["cost"].items() <= opened["cost"].items()
+    assert (opened["utilisation"]["busy"], opened["carbon"]) == (None, None)

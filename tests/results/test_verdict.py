@@ -20,7 +20,13 @@ def test_the_result_has_the_public_keys():
     sections = of_stream | {
         "tokens": {"input", "output"},
         "kv": {"capacity_tokens", "prefix_hit_rate", "preemptions"},
-        "cost": {"usd_per_hour", "usd_per_million_output_tokens"},
+        "cost": {
+            "usd_per_hour",
+            "usd_per_million_output_tokens",
+            "usd_per_million_input_tokens",
+            "idle_share",
+        },
+        "utilisation": {"busy", "capacity"},
         "streams": {"chat"},
         "energy": {"mean_watts", "joules_per_output_token"},
         "trust": {"level", "reason", "errors"},
@@ -37,6 +43,7 @@ def test_the_result_has_the_public_keys():
         "assumptions",
         "gateway",
         "series",
+        "carbon",
     }
     assert set(result) == set(sections) | others
     assert {key: set(result[key]) for key in sections} == sections
