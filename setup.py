@@ -35,6 +35,7 @@ HOT_MODULES = [
     "cluster/policies/slo_aware",
     "cluster/policies/view",
     "cluster/series",
+    "cluster/spillway",
     "engine/batch",
     "engine/batching_replica",
     "engine/block_list",

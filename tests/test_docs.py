@@ -9,7 +9,7 @@ import pytest
 
 from dryserve.planning import answers
 from dryserve.results.schema import GatewayResult, PoolResult, ReplicaResult, Result, Series
-from dryserve.scenario import policies, schema
+from dryserve.scenario import buying, policies, schema
 
 from support import ROOT, command
 
@@ -35,7 +35,8 @@ STRUCTS = {
     "planning": (schema.Search, schema.Prices, *PLANNING),
     "sweeps": (answers.Sweep, answers.Row, answers.Tuning, answers.Score),
     "traffic": (schema.Session, schema.Cycle, schema.Spike),
-    "cluster": (schema.Autoscaling, schema.ColdStart, schema.Loss),
+    "cluster": (schema.Autoscaling, schema.ColdStart, schema.Loss, buying.Overflow),
+    "buying": (buying.Spot, buying.Owned),
     "gateway": (schema.Gateway, schema.FlowControl, schema.Band),
 }
 

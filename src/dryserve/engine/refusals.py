@@ -107,6 +107,8 @@ def _shortfall(launch: Launch, max_model_len: int) -> str:
 def _what_would_fit(launch: Launch, max_model_len: int) -> str:
     """A wider tp if one node has it; then a pipeline; then a wider tp all the same."""
     model, asked = launch.model, launch.layout
+    if launch.gpu.card:
+        return "A replica cannot span MIG slices: use a larger one, or narrower weights."
     wider = [(tp, asked.pp) for tp in range(asked.tp + 1, min(model.heads, _WIDEST_TP) + 1)]
     in_node = [
         (gpus // pp, pp)

@@ -11,10 +11,10 @@ from dryserve.catalog.devices import Gpu
 from dryserve.catalog.model import GGUF_FORMATS
 from dryserve.catalog.pims import Pim
 from dryserve.catalog.prices import gpu_rental
-from dryserve.scenario.buying_rules import stated_buy
 from dryserve.engine.cpu.server import CPU_ENGINES
 from dryserve.errors import InputError
 from dryserve.planning.trial import Keys
+from dryserve.scenario.buying_rules import stated_buy
 from dryserve.scenario.load import written
 from dryserve.scenario.schema import Deployment, Prices, Scenario
 

@@ -6,7 +6,6 @@ from typing import Any
 from dryserve.catalog.any_device import Device, find_device
 from dryserve.catalog.cpus import Cpu, Instance, instances
 from dryserve.catalog.pims import Pim
-from dryserve.scenario.buying_rules import stated_buy
 from dryserve.hardware.cpu.machine import usual_numa_nodes
 from dryserve.planning.dimensions import (
     EP,
@@ -21,6 +20,7 @@ from dryserve.planning.dimensions import (
 )
 from dryserve.planning.lineup import Entry
 from dryserve.planning.trial import Keys
+from dryserve.scenario.buying_rules import stated_buy
 from dryserve.scenario.schema import Prices
 
 DEVICE, ENGINE = "deployment.device", "deployment.engine.name"

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dryserve.planning.early_stop import lookout_for, most_requests
-from dryserve.planning.loads import heavier, is_steady, longer
+from dryserve.planning.loads import heavier, is_steady, longer, without_luck
 from dryserve.results.figures import figure
 from dryserve.results.schema import Result
 from dryserve.results.slo import Target
@@ -58,7 +58,7 @@ class Trial(Struct, frozen=True, kw_only=True):
 @rare_collections()
 def run_trial(base: dict[str, Any], stops_early: bool, job: tuple[Keys, Draw]) -> Trial:
     keys, draw = job
-    scenario = heavier(load(base, keys.items()), draw.load)
+    scenario = without_luck(heavier(load(base, keys.items()), draw.load))
     scenario = replace(scenario, seed=scenario.seed + draw.seed_offset)
     if draw.length != 1:
         scenario = longer(scenario, draw.length)

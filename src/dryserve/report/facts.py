@@ -7,6 +7,7 @@ from dryserve.catalog.devices import Gpu
 from dryserve.catalog.pims import Pim
 from dryserve.cluster.pool import Pool
 from dryserve.engine.releases import nearest_release
+from dryserve.report.buying_lines import buying_facts
 from dryserve.report.encoders import encoder_facts
 from dryserve.results.figures import figure
 from dryserve.results.schema import Result
@@ -56,6 +57,7 @@ def run_facts(run: Run) -> dict[str, str]:
         ),
         "Cost": price,
         "Power": power,
+        **buying_facts(result),
     }
     if run.model.pooling:
         facts = encoder_facts(run, facts)
