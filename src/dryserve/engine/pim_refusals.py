@@ -36,17 +36,13 @@ def check_keys(pim: Pim, keys: Deployment) -> None:
 
 
 def check_model(model: Model, pim: Pim, memory: Memory, max_model_len: int) -> None:
-    if model.attention_layers == model.layers == model.mlp_layers:
-        uneven = False
-    else:
-        uneven = not (model.experts or model.recurrent)
     unmodelled = {
-        "an encoder": model.pooling,
+        "an encoder's layers": model.pooling,
         "a mixture of experts": model.experts,
         "latent attention": model.latent,
         "recurrent layers": model.recurrent,
         "gated attention": model.gated_attention,
-        "layers without attention or without an MLP": uneven,
+        "layers without attention or an MLP": model.layers_without_mixer + model.layers_without_mlp,
     }
     if found := [name for name, is_there in unmodelled.items() if is_there]:
         raise InputError(
@@ -61,8 +57,8 @@ def check_model(model: Model, pim: Pim, memory: Memory, max_model_len: int) -> N
         )
     if model.weight_dtype not in ("bf16", "fp16"):
         raise InputError(
-            f"deployment.weight_dtype: {pim.name} computes in bf16 only, not in "
-            f"{model.weight_dtype}. Set it to bf16."
+            f"deployment.weight_dtype: {pim.name} computes in bf16 only, and {model.name} is "
+            f"in {model.weight_dtype} here. Set it to bf16."
         )
     if model.head_dim > memory.row_values:
         raise InputError(

@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dryserve.catalog.model import Model
-from dryserve.catalog.pim_design import KEY, Design, changes, design_of
+from dryserve.catalog.pim_design import KEY, VALUE_BYTES, Design, changes, design_of
 from dryserve.catalog.pims import Pim
 from dryserve.catalog.rental import Rental
 from dryserve.engine.host import HostCosts
@@ -21,6 +21,8 @@ from dryserve.hardware.pim.system import System
 from dryserve.hardware.pim.timer import RoundTimer
 from dryserve.scenario.pim import PimSystem
 from dryserve.scenario.schema import Deployment, Prices
+
+_NOTABLE_SHARE = 0.1  # Of the KV cache.
 
 
 class PimServer(Struct, frozen=True, kw_only=True):
@@ -58,10 +60,9 @@ class PimServer(Struct, frozen=True, kw_only=True):
     def assumptions(self, table: Constants) -> list[str]:
         placement, name = self.placement, self.device.name
         changed = changes(self.device, self.design)
+        unset = [key for key in ("devices", "mapping") if getattr(self.keys, key) is None]
         notes = {
-            f"The system is {self.label}. Set {KEY}.devices and mapping.": not (
-                self.keys.devices and self.keys.mapping
-            ),
+            f"The system is {self.label}. Set {KEY}.{' and '.join(unset)}.": unset,
             f"{name}'s design is changed in {', '.join(changed)}. Its simulator was not run with "
             "those values.": changed,
             f"The checkpoint's fp16 weights are taken as bf16, in which {name} computes.": (
@@ -84,7 +85,7 @@ class PimServer(Struct, frozen=True, kw_only=True):
 
     def host(self, table: Constants) -> HostCosts:
         """Sampling is part of a token's latency."""
-        host = HostCosts(0, 0.0, 0.0)
+        host = HostCosts(1, 0.0, 0.0)  # One tick, so that queries sent together start together.
         host.request_us = host.tokenise_us_per_token = host.stream_us_per_token = 0.0
         return host
 
@@ -105,12 +106,8 @@ def start_pim_server(model: Model, pim: Pim, deployment: Deployment) -> tuple[Pi
         "simulator, not against hardware.",
         *unchecked_warnings(model, pim),
         *slot_warnings,
+        *_room_warnings(model, design, placement, capacity),
     ]
-    if idle := placement.devices - placement.devices_used:
-        warnings.append(
-            f"{idle} of the {placement.devices} devices hold no block, and only add cost: "
-            f"{KEY}.devices: {placement.devices_used} has the same stages."
-        )
     if keys.quirks:
         warnings.append(
             f"{KEY}.quirks is on: as in the authors' simulator, energy leaves out most standby "
@@ -127,3 +124,22 @@ def start_pim_server(model: Model, pim: Pim, deployment: Deployment) -> tuple[Pi
         slowdown=deployment.slowdown,
     )
     return server, warnings
+
+
+def _room_warnings(model: Model, design: Design, placement: Placement, kv_tokens: int) -> list[str]:
+    """The authors' simulator gives the embedding tables no room. Idle devices could hold them."""
+    warnings = []
+    idle = placement.devices - placement.devices_used
+    if idle:
+        warnings.append(
+            f"{idle} of the {placement.devices} devices hold no block, and only add cost: "
+            f"{KEY}.devices: {placement.devices_used} has the same stages."
+        )
+    table_bytes = VALUE_BYTES * model.embedding_weights() - idle * design.memory.device_bytes
+    kv_bytes = kv_tokens * model.kv_bytes_per_token()
+    if table_bytes > kv_bytes * _NOTABLE_SHARE:
+        warnings.append(
+            f"The KV cache's {kv_bytes / 2**30:,.1f} GiB is overstated: the embedding tables, "
+            f"which are given no room, need {table_bytes / 2**30:,.1f} GiB."
+        )
+    return warnings

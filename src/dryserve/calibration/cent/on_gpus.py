@@ -23,7 +23,7 @@ def gpu_figures(paper: Paper, device: str) -> Figures:
     full = [batch(s.model, s.gpus, paper.gpu_batch, prompt, answer) for s in paper.setups]
     alone = [batch(s.model, s.gpus, 1, prompt, answer) for s in paper.setups]
     tokens_per_s = [paper.gpu_batch * paper.query_tokens / run.duration_s for run in full]
-    watts = [run.energy.mean_watts for run in full]
+    watts = [run.energy.mean_watts or 0.0 for run in full]
 
     # As many long queries as fit. Their decoding is what they take beyond their prompts alone.
     queries = batch(_LONG_MODEL, last.gpus, 1, 1, 1).kv.capacity_tokens // paper.long_context

@@ -17,13 +17,13 @@ from dryserve.scenario.pim import Mapping, PimSystem
 
 
 def choose_placement(model: Model, pim: Pim, design: Design, keys: PimSystem, tp: int) -> Placement:
-    """Without `devices`, the authors' count: fewer if a model is shallow, more if it is large."""
+    """Without `devices`, those of the authors' count that it can use, or the fewest that fit."""
     mapping = keys.mapping or ("block_pipeline" if tp == 1 else "device_group")
     _check_split(design, mapping, keys.devices, tp)
     counts = range(tp, _most_devices(design) + 1, tp)
     placements = {n: place(model, design.memory, mapping, n, tp) for n in counts}
     fitting = [n for n, placement in placements.items() if _fits(model, design, placement)]
-    usual = tp * max(1, min(model.layers, min(pim.devices, counts[-1]) // tp))
+    usual = placements[tp * max(1, min(pim.devices, counts[-1]) // tp)].devices_used
     devices = keys.devices or next((n for n in fitting if n >= usual), counts[-1])
     if devices in fitting:
         return placements[devices]
