@@ -34,6 +34,7 @@ ENGINE_KEYS = {
     "watermark": (0.02, "--watermark 0.02"),
     "performance_mode": ("throughput", "--performance-mode throughput"),
 }
+NOT_FOR_GPU_DECODERS = {"name", "version", "ubatch_size", "max_batch_wait_ms"}
 
 
 def test_a_short_name_becomes_the_full_one_with_the_length_that_fits():
@@ -57,7 +58,7 @@ def test_splits(name, flags):
     assert flags in serve(model=MIXTRAL, tp=2, pp=2, ep=2, name=name).text
 
 
-@pytest.mark.parametrize("key", sorted(set(Engine.__struct_fields__) - {"name", "version"}))
+@pytest.mark.parametrize("key", sorted(set(Engine.__struct_fields__) - NOT_FOR_GPU_DECODERS))
 def test_every_engine_key_is_a_real_flag_or_a_note(key):
     value, words = ENGINE_KEYS[key]
     assert serve(**{key: value}).text.endswith(f" {words}")

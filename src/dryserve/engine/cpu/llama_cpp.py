@@ -22,8 +22,10 @@ _KEYS = (
     "max_model_len",
     "enable_prefix_caching",
 )
-_SLOTS = {"b9222": 4, "b4753": 1}
-MOST_SLOTS = 256
+OLD_BUILD = "b4753"
+PROMPT_CACHE_BYTES = 8 * 2**30  # Later builds keep idle slots' prompts in this much more memory.
+_SLOTS = {"b9222": 4, OLD_BUILD: 1}
+_MOST_SLOTS = 256
 _BATCH, _UBATCH = 2048, 512
 _BLOCK_SIZE = 16  # It has no blocks. This is how finely the simulation matches prefixes.
 
@@ -55,6 +57,9 @@ def start_llama_cpp(model: Model, share: Share, tp: int, flags: Engine) -> Start
             "llama.cpp's checkpoints of recurrent state are not modelled: no prompt hits."
         )
     memory = plan_memory(share, model, "llama.cpp", tp, ubatch)
+    room = memory.spare
+    if flags.max_model_len is None and release.version != OLD_BUILD:
+        room -= min(PROMPT_CACHE_BYTES, room / 2)
 
     def cache_bytes(length: int) -> int:
         return slots * _slot_bytes(model, length, ubatch)
@@ -62,7 +67,7 @@ def start_llama_cpp(model: Model, share: Share, tp: int, flags: Engine) -> Start
     length, shortened = longest_that_fits(
         memory,
         flags,
-        lambda length: not memory.is_known or cache_bytes(length) <= memory.spare,
+        lambda length: not memory.is_known or cache_bytes(length) <= room,
         f"the KV cache of {slots} slot{'s' * (slots > 1)}",
         "With a lower max_num_seqs, each slot has more.",
     )
@@ -93,7 +98,7 @@ def _start_encoder(model: Model, share: Share, flags: Engine, warnings: list[str
             "llama.cpp needs them equal. Remove one."
         )
     flags = replace(flags, max_num_batched_tokens=flags.max_num_batched_tokens or flags.ubatch_size)
-    settings, idle_keys = start_encoder(model, flags, (_UBATCH, MOST_SLOTS))
+    settings, idle_keys = start_encoder(model, flags, (_UBATCH, _MOST_SLOTS))
     batch = settings.max_num_batched_tokens
     memory = plan_memory(share, model, "llama.cpp", 1, batch)
     warnings = warnings + idle_keys
@@ -117,10 +122,10 @@ def _check(model: Model, tp: int, flags: Engine) -> None:
             raise InputError(
                 f"{_KEY}.{key} does not exist in llama.cpp. Its keys are {', '.join(_KEYS)}."
             )
-    if (flags.max_num_seqs or 0) > MOST_SLOTS:
+    if (flags.max_num_seqs or 0) > _MOST_SLOTS:
         raise InputError(
             f"{_KEY}.max_num_seqs is {flags.max_num_seqs:,}, but llama.cpp has at most "
-            f"{MOST_SLOTS} slots."
+            f"{_MOST_SLOTS} slots."
         )
 
 

@@ -24,6 +24,7 @@ _BUDGET, _SEQS = 2048, 128  # For each rank.
 _UTILIZATION = 0.92
 _FORMATS = ("bf16", "fp16", "int8", "int4")
 _AMX_FORMATS = (*_FORMATS, "fp8", "mxfp4")
+_FIXED_CACHE_BYTES = 4 * GIB
 _WITH_FIXED_CACHE = ("0.11.0", "0.11.1")
 LATER_RELEASES = ("0.27.1", "0.35.0")  # They size the cache by gpu_memory_utilization.
 
@@ -62,7 +63,9 @@ def start_vllm(model: Model, share: Share, tp: int, flags: Engine) -> Started:
         settings = settings_from(flags, release, cache, limits, blocks)
         if is_sized or release.version in _WITH_FIXED_CACHE:
             return settings
-        return replace(settings, num_gpu_blocks=max(blocks, settings.blocks_for_one_request + 1))
+        # The memory is a guess, and so may not stop or starve the server.
+        least = max(_FIXED_CACHE_BYTES // cache.block_bytes, settings.blocks_for_one_request + 1)
+        return replace(settings, num_gpu_blocks=max(blocks, least))
 
     def fits(length: int) -> bool:
         settings = settings_at(length)
@@ -167,5 +170,5 @@ def _cache_bytes(memory: Memory, release: Release, flags: Engine) -> float:
         return flags.kv_cache_memory_bytes
     if release.version in LATER_RELEASES:
         return memory.spare - memory.total * (1 - (flags.gpu_memory_utilization or _UTILIZATION))
-    usual = 4 * GIB if release.version in _WITH_FIXED_CACHE else memory.total / 2
+    usual = _FIXED_CACHE_BYTES if release.version in _WITH_FIXED_CACHE else memory.total / 2
     return min(usual, memory.spare) if memory.is_known else usual

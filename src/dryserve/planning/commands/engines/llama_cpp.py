@@ -2,6 +2,7 @@
 
 from pathlib import PurePath
 
+from dryserve.engine.cpu.llama_cpp import OLD_BUILD, PROMPT_CACHE_BYTES
 from dryserve.engine.cpu.server import CpuServer
 from dryserve.planning.commands.command import shell_line
 from dryserve.planning.commands.engines.draft import ReplicaDraft
@@ -27,11 +28,15 @@ def llama_cpp_text(draft: ReplicaDraft) -> str:
     words += ["--ctx-size", settings.max_num_seqs * settings.max_model_len]
     words += ["--batch-size", settings.max_num_batched_tokens]
     words += ["--ubatch-size", server.started.pass_tokens]
-    is_old = draft.release.version == "b4753"
+    is_old = draft.release.version == OLD_BUILD
     if server.model.pooling:
         words.append(_POOLING_FLAGS[server.model.pooling])
     else:
         words += ["--flash-attn"] if is_old else ["--flash-attn", "on"]
+    memory = server.started.memory
+    left_bytes = memory.spare - server.started.cache_bytes
+    if memory.is_known and left_bytes < PROMPT_CACHE_BYTES and not is_old:
+        words += ["--cache-ram", int(left_bytes / 2**20)]
     for key in (*_ALWAYS_WRITTEN, "async_scheduling"):
         keys.pop(key, None)
     if keys.pop("enable_prefix_caching", True) is False:
