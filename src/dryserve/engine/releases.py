@@ -178,7 +178,8 @@ _TRTLLM = replace(
 # Its server decodes every busy slot and fills the batch with prompts, as vLLM does.
 _LLAMA_CPP = replace(_V27, engine="llama.cpp", version="b9222", async_scheduling=False)
 # No real engine drives processing-in-memory. Its steps are one token a query, even for a lone one.
-_PIM = replace(_V27, engine="pim", version="", caps_lone_request=True)
+# Recomputing costs there what generating did, so admission leaves room for the whole answer.
+_PIM = replace(_V27, engine="pim", version="", caps_lone_request=True, reserves_output=True)
 _BY_ENGINE = {
     "vllm": RELEASES,
     "sglang": (_SGLANG,),

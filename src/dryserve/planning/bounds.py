@@ -91,7 +91,8 @@ def fewest_replicas(pool: Pool, sample: Sample) -> int:
     if count < _FEWEST_TO_TELL:
         return 1
     most_seqs = MAX_TOKENS
-    if sample.tpot_ms < math.inf and sample.mean_output >= _LONG_ANSWER:
+    slows_with_batch = pool.server.settings.name != "pim"
+    if slows_with_batch and sample.tpot_ms < math.inf and sample.mean_output >= _LONG_ANSWER:
         tpot_ms = sample.tpot_ms * (_UNEVEN_EXPERTS if pool.server.model.experts else 1)
         most_seqs = math.ceil(largest_batch(pool, sample, tpot_ms) * _NEXT_BATCH)
     chance = 1 + 1 / math.sqrt(count)

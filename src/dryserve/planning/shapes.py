@@ -83,12 +83,11 @@ def _pim_shapes(pim: Pim, context: Context, keys: Keys) -> list[Keys]:
     from dryserve.hardware.pim.layouts import pim_layouts
 
     search = context.search
-    layouts = [{}] if TP in keys else pim_layouts(context.model, pim, context.given.pim)
-    asked = [layout for layout in layouts if layout.get(TP) in (search.tp or ())]
-    if search.tp and not asked and TP not in keys:
-        asked = [{_MAPPING: "device_group", TP: tp} for tp in search.tp]
+    tps = [keys[TP]] if TP in keys else search.tp
+    # If none fits, one is started all the same, to say why.
+    layouts = pim_layouts(context.model, pim, context.given.pim, tps) or [{TP: min(tps or [1])}]
     split = {TP: 1, PP: min(search.pp or [1]), EP: min(search.ep or [1])}
-    return [{DEVICE: pim.name} | split | keys | layout for layout in asked or layouts or [{}]]
+    return [{DEVICE: pim.name} | split | keys | layout for layout in layouts]
 
 
 def hardware(keys: dict[str, Any]) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from dryserve.cluster.pool import Pool
 from dryserve.planning.early_stop import lookout_for, most_requests
 from dryserve.planning.loads import heavier, is_steady, longer, without_luck
 from dryserve.results.figures import figure
@@ -70,6 +71,8 @@ def run_trial(base: dict[str, Any], stops_early: bool, job: tuple[Keys, Draw]) -
             if stops_early and (limit := lookout.lost_cause(sent, simulation.cluster)):
                 most = sum(map(most_requests, simulation.sources))
                 tokens = sum(int(request.served_tokens) for request in sent)
+                if _steps_prompts(simulation.pools):
+                    tokens += sum(int(r.input_tokens) for r in sent if r.served_tokens)
                 return Trial(
                     draw=draw, limit=limit, tokens=tokens, share_run=len(sent) / (most + 1)
                 )
@@ -95,6 +98,11 @@ def run_whole(scenario: Scenario) -> Run:
     return simulation.finish()
 
 
+def _steps_prompts(pools: list[Pool]) -> bool:
+    """Whether a prompt's tokens each take a step, as an answer's do."""
+    return any(pool.server.settings.name == "pim" for pool in pools)
+
+
 def sources_of(scenario: Scenario) -> list[Source]:
     return open_sources(scenario, lambda label, done, total: None, hold_traces=True)
 
@@ -117,7 +125,7 @@ def judged(done: Run, scenario: Scenario, draw: Draw) -> Trial:
     return Trial(
         draw=draw,
         limit=limit,
-        tokens=result.tokens.output,
+        tokens=result.tokens.output + result.tokens.input * _steps_prompts(done.pools),
         scenario=as_written(scenario),
         result=result,
         targets=verdict.targets,

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from dryserve.catalog.pims import Pim
 from dryserve.engine.any_server import AnyServer
 from dryserve.engine.releases import nearest_release
 from dryserve.engine.server import Server
@@ -76,6 +77,12 @@ def judge(server: AnyServer, load: Load) -> Trust:
         return Trust("extrapolated", "No runs of embedding models or rerankers were measured.")
     if not load.output_tokens:
         return Trust("extrapolated", "No request was served, so there is nothing to compare.")
+    if isinstance(server.device, Pim):
+        return Trust(
+            "extrapolated",
+            f"{server.device.name} is unbuilt hardware. A token's time was checked against its "
+            "authors' simulator, and serving under traffic against nothing.",
+        )
     if not isinstance(server, Server):
         return Trust("extrapolated", "This result was not compared with measured runs.")
     likeness = likeness_of(server, load.input_tokens)

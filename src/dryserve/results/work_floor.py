@@ -9,6 +9,7 @@ from dryserve.engine.releases import nearest_release
 from dryserve.engine.settings import EngineSettings
 from dryserve.hardware.step import BatchShape, Timer
 from dryserve.results.latency import grouped
+from dryserve.results.round_floor import least_rounds_s
 from dryserve.workload.request import US_PER_S, Request
 
 
@@ -22,6 +23,8 @@ class WorkFloor:
         engine, timer = self.engine, self.timer
         if isinstance(engine, EncoderSettings):
             return self._least_encoding_s(requests)
+        if engine.name == "pim":
+            return least_rounds_s(engine, timer, requests)
         longest: i64 = engine.max_model_len
         # A chunk is half full on average.
         reach = float(timer.reach) / (2 if timer.chunked else 1)
