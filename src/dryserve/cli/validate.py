@@ -8,13 +8,15 @@ from dryserve.cli.build import COMPILED, SLOW_NOTICE
 from dryserve.cli.progress import ProgressLine
 from dryserve.errors import InputError, did_you_mean, quoted
 
+_CPU, _CENT = "cpu", "cent"
+
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--source",
         action="append",
         metavar="NAME",
-        help="replay only this source's runs, such as blis; may be repeated",
+        help="show only one source of GPU runs (such as blis), cpu or cent; may be repeated",
     )
     parser.add_argument("--json", action="store_true", help="print the errors as JSON")
 
@@ -23,24 +25,41 @@ def execute(args: Namespace) -> None:
     # Kept out of the other commands' start-up.
     from rich.console import Console
 
+    from dryserve.calibration.cent.headlines import headlines
     from dryserve.calibration.runs import measured_runs
     from dryserve.calibration.validation import validate
-    from dryserve.report.accuracy import show
+    from dryserve.report import accuracy, cent_headlines
+    from dryserve.report.cpu_accuracy import show_cpu_accuracy
+    from dryserve.results.cpu_trust import cpu_accuracy
 
-    sources = sorted({run.source for run in measured_runs()})
-    for name in args.source or ():
-        if name not in sources:
-            hint = did_you_mean(name, sources) or f" There are {', '.join(sources)}."
-            raise InputError(f"--source: no runs are from {quoted(name)}.{hint}")
-    runs = [run for run in measured_runs() if run.source in (args.source or sources)]
+    wanted = _wanted(args.source, sorted({run.source for run in measured_runs()}))
+    runs = [run for run in measured_runs() if run.source in wanted]
     if not COMPILED:
         print(SLOW_NOTICE, file=sys.stderr)
     progress = ProgressLine()
     try:
-        found = validate(runs, progress)
+        gpus = validate(runs, progress) if runs else None
+        cpus = cpu_accuracy() if _CPU in wanted else None
+        cent = headlines() if _CENT in wanted else None
     finally:
         progress.clear()
     if args.json:
-        print(json.dumps(found.to_dict(), indent=2))
-    else:
-        show(found, Console(highlight=False))
+        others = {name: found.to_dict() for name, found in ((_CPU, cpus), (_CENT, cent)) if found}
+        print(json.dumps((gpus.to_dict() if gpus else {}) | others, indent=2))
+        return
+    console = Console(highlight=False)
+    if gpus:
+        accuracy.show(gpus, console)
+    if cpus:
+        show_cpu_accuracy(cpus, console)
+    if cent:
+        cent_headlines.show(cent, console)
+
+
+def _wanted(given: list[str] | None, gpu_sources: list[str]) -> list[str]:
+    sources = [*gpu_sources, _CPU, _CENT]
+    for name in given or ():
+        if name not in sources:
+            hint = did_you_mean(name, sources) or f" There are {', '.join(sources)}."
+            raise InputError(f"--source: no runs are from {quoted(name)}.{hint}")
+    return given or sources

@@ -5,11 +5,12 @@ from dryserve.cluster.fleet import Fleet
 from dryserve.cluster.flight import Tenant
 from dryserve.cluster.pod import Pod
 from dryserve.cluster.pool import Pool
+from dryserve.results.any_trust import judge_any
 from dryserve.results.bottleneck import bottleneck
 from dryserve.results.latency import Measures, grouped
 from dryserve.results.schema import PoolResult, ReplicaResult, TokenCounts
 from dryserve.results.spending import Spending, Use, idle_share, utilisation
-from dryserve.results.trust import judge, load_of
+from dryserve.results.trust import load_of
 from dryserve.results.work_floor import ClusterFloor, WorkFloor
 from dryserve.workload.request import US_PER_S, Request
 
@@ -98,7 +99,7 @@ class FleetUsage:
             usd_per_hour=spending.usd_per_hour,
             bottleneck=bottleneck([pod.tally for pod in pool.pods], ready_us, troubles),
             engine=pool.server.settings,
-            trust=judge(pool.server, load_of(own, max(1, sum(ready_us)) / US_PER_S)),
+            trust=judge_any(pool.server, load_of(own, max(1, sum(ready_us)) / US_PER_S)),
             buy=pool.billing.buy,
             utilisation=utilisation([spending]),
             idle_share=idle_share([spending]),

@@ -1,4 +1,4 @@
-"""How far to trust a result: the errors seen on similar measured runs, or why there are none."""
+"""How far to trust a GPU's result: the errors on similar measured runs, or why none are known."""
 
 from functools import cache
 from pathlib import Path
@@ -6,8 +6,6 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from dryserve.catalog.pims import Pim
-from dryserve.engine.any_server import AnyServer
 from dryserve.engine.releases import nearest_release
 from dryserve.engine.server import Server
 from dryserve.results.latency import Measures
@@ -15,6 +13,7 @@ from dryserve.results.schema import ErrorSeen, Trust
 from dryserve.workload.request import US_PER_S
 
 EVIDENCE_FILE = Path(__file__).with_name("evidence.jsonl")  # `make fit` writes it.
+NOTHING_SERVED = Trust("extrapolated", "No request was served, so there is nothing to compare.")
 _REACH = 2.0  # A size counts as covered up to this factor beyond those that were measured.
 _LONG_PROMPT_TOKENS = 8192  # Beyond it, attention takes over from the weights.
 _WORST_VALIDATED_PCT = 25.0  # Of the median E2E error.
@@ -72,19 +71,9 @@ def load_of(measures: Measures, replica_s: float) -> Load:
     return Load(measures.input_tokens / count, measures.output_tokens / count, in_flight)
 
 
-def judge(server: AnyServer, load: Load) -> Trust:
-    if server.model.pooling:
-        return Trust("extrapolated", "No runs of embedding models or rerankers were measured.")
+def judge(server: Server, load: Load) -> Trust:
     if not load.output_tokens:
-        return Trust("extrapolated", "No request was served, so there is nothing to compare.")
-    if isinstance(server.device, Pim):
-        return Trust(
-            "extrapolated",
-            f"{server.device.name} is unbuilt hardware. A token's time was checked against its "
-            "authors' simulator, and serving under traffic against nothing.",
-        )
-    if not isinstance(server, Server):
-        return Trust("extrapolated", "This result was not compared with measured runs.")
+        return NOTHING_SERVED
     likeness = likeness_of(server, load.input_tokens)
     evidence = _evidence().get(likeness)
     if evidence is None:
