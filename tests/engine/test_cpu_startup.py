@@ -151,6 +151,13 @@ def test_vllm_serves_an_fp16_checkpoint_in_bf16_and_says_so():
     assert "told to serve bf16" in assumed(replica)
 
 
+@pytest.mark.parametrize("keys", [{"weight_dtype": "bf16"}, LLAMA_CPP])
+def test_a_converted_checkpoint_loses_its_fp8_cache(keys):
+    name = "nvidia/Llama-3.1-8B-Instruct-FP8"
+    assert server(model=name).model.kv_dtype == "fp8"
+    assert server("Graviton4", model=name, **keys).model.kv_dtype == "16-bit"
+
+
 def test_what_was_not_measured_is_said():
     assert "not measured on avx2" in assumed(server("EPYC-7R13"))
     assert "in q4_k_m only" in assumed(server(name="llama.cpp", weight_dtype="q8_0"))

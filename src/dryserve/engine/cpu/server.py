@@ -110,9 +110,9 @@ def start_cpu_server(model: Model, cpu: Cpu, deployment: Deployment) -> tuple[Cp
     share = find_share(cpu, deployment.cpu or CpuShare())
     was_fp16 = (flags.name, model.weight_dtype, deployment.weight_dtype) == ("vllm", "fp16", None)
     model = replace(model, weight_dtype="bf16") if was_fp16 else model
-    model = with_formats(model, deployment)
-    if flags.name == "llama.cpp":  # A GGUF file has no scales for the cache.
+    if deployment.weight_dtype not in (None, model.weight_dtype):  # Its cache's scales go too.
         model = replace(model, kv_dtype="16-bit")
+    model = with_formats(model, deployment)
     started = _STARTERS[flags.name](model, share, deployment.tp, flags)
     server = CpuServer(
         model=model,
