@@ -153,7 +153,7 @@ def test_vllm_serves_an_fp16_checkpoint_in_bf16_and_says_so():
 
 @pytest.mark.parametrize("keys", [{"weight_dtype": "bf16"}, LLAMA_CPP])
 def test_a_converted_checkpoint_loses_its_fp8_cache(keys):
-    name = "nvidia/Llama-3.1-8B-Instruct-FP8"
+    name = "nvidia/Llama-3.1-70B-Instruct-FP8"
     assert server(model=name).model.kv_dtype == "fp8"
     assert server("Graviton4", model=name, **keys).model.kv_dtype == "16-bit"
 
