@@ -7,7 +7,7 @@ import dryserve
 from dryserve.cli import answering
 from dryserve.cli.output import write_text
 from dryserve.cli.scenario_flags import add_scenario_flags, check_files, keys_from
-from dryserve.cli.values import by_key, values_of
+from dryserve.cli.values import by_key, rates_of, values_of
 from dryserve.scenario.load import load
 from dryserve.simulation import run
 
@@ -27,6 +27,9 @@ def add_flags(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("search")
     for key, (flags, text) in _LISTS.items():
         group.add_argument(*flags, dest=key, action="append", metavar="A,B", help=text)
+    group.add_argument(
+        "--rates", metavar="A..B", help="compare devices over a range of loads, or a list: 1,5,20"
+    )
     group.add_argument("--max-replicas", metavar="N", help="the most to try (default 1000)")
     group.add_argument(
         "--vary",
@@ -62,6 +65,8 @@ def _search_keys(args: Namespace) -> list[tuple[str, object]]:
     keys: dict[str, object] = {key: values_of(key, ",".join(given[key])) for key in given}
     if args.max_replicas is not None:
         keys["search.max_replicas"] = args.max_replicas
+    if args.rates is not None:
+        keys["search.rates"] = rates_of("search.rates", args.rates)
     if args.vary:
         keys["search.vary"] = {key: values_of(key, text) for key, text in by_key(args.vary).items()}
     return list(keys.items())

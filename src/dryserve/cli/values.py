@@ -65,6 +65,15 @@ def range_of(key: str, text: str) -> tuple[float, float]:
     return low, high
 
 
+def rates_of(key: str, text: str) -> object:
+    """A range of them, or a list."""
+    if match := re.fullmatch(_RANGE, text.strip()):
+        return dict(zip(("min", "max"), map(float, match.groups()), strict=True))
+    if ".." in text or not text.strip():
+        raise InputError(f"{key} is {quoted(text)}. Give a range or a list: 0.01..50 or 1,5,20.")
+    return values_of(key, text)
+
+
 def _whole_numbers(key: str, text: str) -> range:
     low, high = range_of(key, text)
     if not (isinstance(low, int) and isinstance(high, int) and 0 <= high - low < _LONGEST_RANGE):

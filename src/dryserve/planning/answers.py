@@ -86,6 +86,54 @@ class SlowerSteps(Answer, frozen=True, kw_only=True):
     instead: str | None = None  # The label of a candidate that survives for less than that.
 
 
+class Point(Answer, frozen=True, kw_only=True):
+    """The cheapest deployment that was found to hold at one rate."""
+
+    rate: float
+    label: str
+    device: str
+    gpus: int
+    replicas: int
+    usd_per_hour: float
+    usd_per_million_tokens: float | None
+    held_at_rate: float  # This rate or a higher one, at which it was run on `seeds`.
+    seeds: list[int]
+    caveat: str
+    scenario: dict[str, Any]
+
+
+class Gap(Answer, frozen=True, kw_only=True):
+    rate: float
+    why: str
+
+
+class Curve(Answer, frozen=True, kw_only=True):
+    """Each of the rates is among its points or among its gaps."""
+
+    device: str
+    kind: Literal["gpu", "cpu", "pim"]
+    points: list[Point]
+    gaps: list[Gap]
+
+
+class Change(Answer, frozen=True, kw_only=True):
+    """Of the cheapest device, somewhere above `last_rate` and up to `rate`."""
+
+    last_rate: float
+    rate: float
+    from_device: str
+    to_device: str | None  # None if nothing holds from there on.
+
+
+class BreakEven(Answer, frozen=True, kw_only=True):
+    rates: list[float]
+    tokens: Literal["output", "input"]  # Those that a cost is for.
+    cheapest: list[Point]  # At `rates`, and on each side of every step in cost that was located.
+    changes: list[Change]
+    curves: list[Curve]
+    grain: float  # The most by which a change's `rate` is above its `last_rate`, as a share.
+
+
 class Plan(Answer, frozen=True, kw_only=True):
     best: Candidate | None
     candidates: list[Candidate]  # The best of each device that holds, cheapest first.
@@ -102,6 +150,7 @@ class Plan(Answer, frozen=True, kw_only=True):
     options: int = 0  # Shapes and settings in the search, not counting replicas.
     runs: int = 0
     notes: list[str] = []
+    break_even: BreakEven | None = None  # With `search.rates`.
 
 
 class Row(Answer, frozen=True, kw_only=True):

@@ -1,7 +1,5 @@
 """The highest load that a deployment holds."""
 
-from pathlib import Path
-
 from msgspec.structs import replace
 
 from dryserve.cluster.pool import Pool
@@ -14,14 +12,12 @@ from dryserve.planning.judge import Judge
 from dryserve.planning.loads import is_steady, slos
 from dryserve.planning.run_length import length_notes, requests_to_judge, with_at_least, with_just
 from dryserve.planning.sample import Sample
-from dryserve.planning.scale import Scale
+from dryserve.planning.scale import Scale, stream_with_no_load
 from dryserve.planning.trial import Draw, Trial
 from dryserve.planning.workers import Workers, start_workers
 from dryserve.scenario.load import load, read, written
 from dryserve.scenario.schema import Scenario, ScenarioSource
-from dryserve.workload.inputs import encoder_of
 from dryserve.workload.streams import Progress
-from dryserve.workload.traces.held import held_trace
 
 _FIRST_GUESS = 0.6  # Of what the replicas could do with every batch full.
 _FIRST_CLIENTS = 32
@@ -127,18 +123,9 @@ def _answer(
 
 
 def _loaded(source: ScenarioSource) -> Scenario:
-    """A lone stream needs no load. With several, their loads give the mix."""
     data = read(source)
-    streams = data.setdefault("workload", {})
-    stream = streams[0] if isinstance(streams, list) and len(streams) == 1 else streams
-    if not isinstance(stream, dict) or stream.keys() & {"rate", "concurrency", "stages"}:
-        return load(data)
-    if "trace" in stream:
-        scenario = load(data)
-        unit = scenario.streams()[0][1].trace_time_unit
-        if held_trace(Path(stream["trace"]), unit, not encoder_of(scenario)).has_times:
-            return scenario
-    stream["rate"] = 1.0
+    if (stream := stream_with_no_load(data)) is not None:
+        stream["rate"] = 1.0
     return load(data)
 
 

@@ -6,6 +6,8 @@ from msgspec.structs import replace
 
 from dryserve.planning import reasons
 from dryserve.planning.answers import Plan
+from dryserve.planning.break_even.study import Study
+from dryserve.planning.break_even.traffic import with_a_rate
 from dryserve.planning.brief import Brief, brief_of
 from dryserve.planning.candidates import candidate
 from dryserve.planning.capacity import headroom
@@ -32,7 +34,8 @@ def plan(
     progress: Progress | None = None,
 ) -> Plan:
     """Searches devices, splits, replicas and batch limits. The answer's `best` may be None."""
-    brief = brief_of(scenario)
+    brief = brief_of(with_a_rate(scenario))
+    study = Study(brief) if brief.search.rates else None
     with start_workers(processes, ray, progress, [brief.base, brief.search.vary]) as workers:
         spaces = workers.map(partial(space_of, brief), brief.devices)
         reasons.check_any_starts(spaces)
@@ -48,6 +51,7 @@ def plan(
                 out_of_reach=reasons.out_of_reach(spaces, closest, brief),
                 closest=candidate(closest, bench) if closest and bench else None,
             )
+        break_even = study.break_even(contest, workers) if study else None
     ruled_out = {
         space.device: reasons.ruled_out(space, brief, contest.budgets.get(space.device))
         for space in spaces
@@ -57,8 +61,9 @@ def plan(
         answer,
         ruled_out=ruled_out,
         options=sum(len(space.options) + len(space.too_slow) for space in spaces),
-        runs=workers.done - len(spaces),
+        runs=workers.done - len(spaces) * (2 if study else 1),
         notes=brief.notes + reasons.unusable(spaces, brief),
+        break_even=break_even,
     )
 
 

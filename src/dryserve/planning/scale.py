@@ -1,15 +1,33 @@
 """Factors on a scenario's load at which its rate has three digits, or its clients are whole."""
 
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 from dryserve.planning.loads import heavier
 from dryserve.planning.trial import Keys, Trial
-from dryserve.scenario.load import written
+from dryserve.scenario.load import load, written
 from dryserve.scenario.schema import Scenario
+from dryserve.workload.inputs import encoder_of
+from dryserve.workload.traces.held import held_trace
 
 _PRECISION = 1.01
 _WIDEST_SEARCH = 1000
 _MOST_CLIENTS = 10_000
+
+
+def stream_with_no_load(data: dict[str, Any]) -> dict[str, Any] | None:
+    """A search that sets the load needs none in a lone stream. With several, theirs are the mix."""
+    streams = data.setdefault("workload", {})
+    stream = streams[0] if isinstance(streams, list) and len(streams) == 1 else streams
+    if not isinstance(stream, dict) or stream.keys() & {"rate", "concurrency", "stages"}:
+        return None
+    if "trace" in stream:
+        scenario = load(data | {"deployment": {"device": "any"}})
+        unit = scenario.streams()[0][1].trace_time_unit
+        if held_trace(Path(stream["trace"]), unit, not encoder_of(scenario)).has_times:
+            return None
+    return stream
 
 
 class Scale:

@@ -1,0 +1,84 @@
+"""A scenario's traffic at any rate: all its streams, scaled together."""
+
+from pathlib import Path
+from typing import Any
+
+from dryserve.errors import InputError
+from dryserve.planning.break_even.rates import grid_of
+from dryserve.planning.loads import heavier, is_steady, with_streams
+from dryserve.planning.sample import Sample
+from dryserve.planning.scale import Scale, stream_with_no_load
+from dryserve.planning.trial import Trial
+from dryserve.scenario.load import load, read, written
+from dryserve.scenario.schema import MAX_TOKENS, ScenarioSource, Workload
+from dryserve.workload.rates import stages_of
+
+_FEWEST_REQUESTS = 100  # In a run that cannot be lengthened.
+
+
+def with_a_rate(source: ScenarioSource) -> dict[str, Any]:
+    """The scenario, at the highest of `search.rates` if it has no load of its own."""
+    data = read(source)
+    search = data.get("search")
+    if not (isinstance(search, dict) and "rates" in search):
+        return data
+    if (stream := stream_with_no_load(data)) is None:
+        return data
+    bare = {"model": "any", "workload": {"rate": 1}, "deployment": {"device": "any"}}
+    rates = load(bare | {"search": search}).search.rates
+    assert rates is not None
+    stream["rate"] = grid_of(rates)[-1]
+    return data
+
+
+class Traffic:
+    """A rate is the sum of the streams' `rate`, with the mean for stages and a trace's times."""
+
+    def __init__(self, base: dict[str, Any]) -> None:
+        self.scenario = load(base)
+        self.is_steady = is_steady(self.scenario)
+        self.given_rate = float(f"{sum(map(self._rate_of, self.scenario.streams())):.6g}")
+        self._scale = Scale(self.scenario)
+        self.scales_alike = (
+            self.is_steady and self._scale.is_plain
+        )  # The same requests at any rate.
+
+    def at(self, rate: float) -> dict[str, Any]:
+        return written(heavier(self.scenario, rate / self.given_rate))
+
+    def requests_per_s(self, rate: float, trial: Trial) -> float:
+        """Sessions, spikes and part of a cycle make it differ from the rate."""
+        return rate if self._scale.is_plain else trial.rate
+
+    def check_lowest(self, rate: float) -> None:
+        """Traffic with a shape in time keeps its window, so a lower rate sends fewer requests."""
+        streams = [stream for _, stream in self.scenario.streams()]
+        if self.is_steady or not all(stream.rate or stream.stages for stream in streams):
+            return
+        given = sum(rate * time_s for stream in streams for rate, time_s in stages_of(stream))
+        if (count := given * rate / self.given_rate) < _FEWEST_REQUESTS:
+            raise InputError(
+                f"search.rates: at {rate:g} req/s the workload's window holds about {count:.0f} "
+                f"requests, too few to judge. Start from {rate * _FEWEST_REQUESTS / count:.3g}, "
+                "or give it a longer duration_s."
+            )
+
+    def _rate_of(self, placed: tuple[str, Workload]) -> float:
+        place, stream = placed
+        if stream.concurrency:
+            raise InputError(
+                f"search.rates and {place}.concurrency conflict: clients wait for their answers, "
+                "so they have no rate to set. Remove one, or set it to null."
+            )
+        if stream.rate:
+            return stream.rate
+        if stream.stages:
+            sent = sum(stage.rate * stage.duration_s for stage in stream.stages)
+            return sent / sum(stage.duration_s for stage in stream.stages)
+        sample = Sample(with_streams(self.scenario, [stream]), MAX_TOKENS)
+        if not sample.sending_s:
+            raise InputError(
+                f"search.rates: all of {Path(stream.trace or '').name} arrives at once, so "
+                f"{place} has no rate to scale."
+            )
+        return (len(sample.requests) - 1) / sample.sending_s
