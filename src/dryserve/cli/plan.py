@@ -50,9 +50,9 @@ def execute(args: Namespace) -> int:
         shown = plan.best or plan.closest
         done = run(load(shown.scenario)) if shown and args.html else None
 
-    from dryserve.report.search_view import show_plan  # Kept out of start-up.
+    from dryserve.report.break_even_view import show_any_plan  # Kept out of start-up.
 
-    with answering.then_printing(args, plan, partial(show_plan, plan)):
+    with answering.then_printing(args, plan, partial(show_any_plan, plan)):
         if args.html:
             from dryserve.report.html.pages import plan_page
 

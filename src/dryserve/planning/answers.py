@@ -127,6 +127,7 @@ class Change(Answer, frozen=True, kw_only=True):
 
 class BreakEven(Answer, frozen=True, kw_only=True):
     rates: list[float]
+    planned_rate: float  # That of the rest of the plan.
     tokens: Literal["output", "input"]  # Those that a cost is for.
     cheapest: list[Point]  # At `rates`, and on each side of every step in cost that was located.
     changes: list[Change]

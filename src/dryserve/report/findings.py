@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from dryserve.planning.answers import Candidate, Capacity, Plan
 from dryserve.report.headline import WHAT_BINDS
+from dryserve.report.tokens import counted_in, usd_per_million
 from dryserve.results.figures import counted, dollars, figure
 from dryserve.results.schema import Result
 from dryserve.results.slo import Target
@@ -36,15 +37,15 @@ def plan_findings(plan: Plan) -> Findings:
         closest = plan.closest
         return {"Closest": f"{_fails(closest)}."} if closest else {}
     per_token = ""
-    if best.usd_per_million_output_tokens is not None:
-        per_token = f", {dollars(best.usd_per_million_output_tokens)} per million output tokens"
+    if (usd := usd_per_million(best.result)) is not None:
+        per_token = f", {dollars(usd)} per million {counted_in([best.result])} tokens"
     findings = {
         "Latency": _held(best.targets) or f"P99 TTFT is {figure(best.result.ttft_ms.p99)} ms",
         "Cost": (
             f"{dollars(best.usd_per_hour)} an hour, {dollars(best.usd_per_month)} a month"
             f"{per_token}"
         ),
-        "Price": f"{dollars(best.price.usd_per_gpu_hour)} a GPU-hour ({price_source(best)})",
+        "Price": f"{dollars(unit_price(best))} a {unit(best)}-hour ({price_source(best)})",
         "Settings": settings(best),
         "Headroom": _headroom(plan),
         "Slower steps": _slower_steps(plan),
@@ -55,6 +56,20 @@ def plan_findings(plan: Plan) -> Findings:
         "Confirmed": _confirmed(best.seeds, best.result),
     }
     return {label: f"{text}." for label, text in findings.items() if text}
+
+
+def unit(candidate: Candidate) -> str:
+    """What its price is quoted for."""
+    return "replica" if candidate.price.usd_per_gpu_hour is None else "GPU"
+
+
+def unit_price(candidate: Candidate) -> float:
+    each = candidate.price.usd_per_gpu_hour
+    return candidate.usd_per_hour / candidate.replicas if each is None else each
+
+
+def short_label(label: str) -> str:
+    return label.replace(" replicas of ", " of ").replace(" replica of ", " of ")
 
 
 def price_source(candidate: Candidate) -> str:

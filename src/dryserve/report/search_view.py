@@ -11,12 +11,14 @@ from dryserve.planning.answers import Capacity, Plan
 from dryserve.report import findings
 from dryserve.report.facts import fact_lines
 from dryserve.report.terminal import show_doubts, show_notes
+from dryserve.report.tokens import usd_per_million
 from dryserve.results.figures import dollars, figure
 from dryserve.results.slo import Target
 from dryserve.simulation import Run
 
 _LABEL_WIDTH = 13
 _MOST_REASONS = 10
+_MOST_DEVICES = 10
 
 
 def show_plan(plan: Plan, console: Console) -> None:
@@ -38,8 +40,9 @@ def show_plan(plan: Plan, console: Console) -> None:
         ("Start each replica", best.command),
         ("Check it", best.bench_command),
     ):
-        console.print(f"\n{heading}", style="bold")
-        console.print(Text(command), soft_wrap=True)
+        if command:  # Hardware that is not built has no server to start.
+            console.print(f"\n{heading}", style="bold")
+            console.print(Text(command), soft_wrap=True)
     console.print()
     show_doubts(best.result, console, [*best.notes, *plan.notes])
 
@@ -91,8 +94,14 @@ def target_cells(targets: list[Target]) -> list[Text]:
 def _device_table(plan: Plan) -> Table:
     targets = [f"{target.name},\nms" for target in plan.candidates[0].targets]
     table = new_table("The best of each device", ["$ an\nhour", "$ per M\ntokens", *targets])
-    for one in plan.candidates:
-        costs = (dollars(cost) for cost in (one.usd_per_hour, one.usd_per_million_output_tokens))
-        label = Text(one.label.replace(" replicas of ", " of ").replace(" replica of ", " of "))
+    # Whether a CPU or a GPU would do is asked even where it is far down the list.
+    firsts = {bool(one.gpus): one for one in reversed(plan.candidates)}.values()
+    shown = [one for n, one in enumerate(plan.candidates) if n < _MOST_DEVICES or one in firsts]
+    if dearer := len(plan.candidates) - len(shown):
+        table.caption = f"--html and --json have {dearer} more."
+        table.caption_justify, table.caption_style = "left", "none"
+    for one in shown:
+        costs = (dollars(cost) for cost in (one.usd_per_hour, usd_per_million(one.result)))
+        label = Text(findings.short_label(one.label))
         table.add_row(label, *(c.lstrip("$") for c in costs), *target_cells(one.targets))
     return table

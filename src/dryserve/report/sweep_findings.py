@@ -5,6 +5,7 @@ from typing import Literal
 
 from dryserve.planning.answers import Row, Score, Sweep, Tuning
 from dryserve.report.findings import Findings, Headline, as_text
+from dryserve.report.tokens import counted_in, usd_per_million
 from dryserve.results.figures import counted, dollars, figure
 from dryserve.results.verdict import NOTABLE_SHARE
 
@@ -44,17 +45,19 @@ def verdict_of(row: Row) -> str:
 
 def cost_unit(sweep: Sweep) -> str:
     """By the token where the load varies, since an hour then buys different amounts of work."""
-    by_token = any(key.startswith("workload") for key in sweep.keys)
-    return "per million output tokens" if by_token else "an hour"
+    if not _is_by_token(sweep):
+        return "an hour"
+    return f"per million {counted_in(row.result for row in sweep.rows)} tokens"
 
 
 def cost_of(row: Row, sweep: Sweep) -> float | None:
     if row.result is None:
         return None
-    cost = row.result.cost
-    return (
-        cost.usd_per_hour if cost_unit(sweep) == "an hour" else cost.usd_per_million_output_tokens
-    )
+    return usd_per_million(row.result) if _is_by_token(sweep) else row.result.cost.usd_per_hour
+
+
+def _is_by_token(sweep: Sweep) -> bool:
+    return any(key.startswith("workload") for key in sweep.keys)
 
 
 def short_keys(keys: list[str]) -> list[str]:

@@ -7,6 +7,7 @@ from dryserve.planning.answers import Row, Sweep, Tuning
 from dryserve.report import findings, sweep_findings as words
 from dryserve.report.search_view import new_table, show_verdict
 from dryserve.report.terminal import show_notes
+from dryserve.report.tokens import counted_in, usd_per_million
 from dryserve.results.figures import counted, dollars, figure
 
 _BEST_TRIALS = 5
@@ -25,6 +26,8 @@ def _show_sweep(sweep: Sweep, console: Console) -> None:
         return
     targeted = [(t.metric, t.statistic) for row in sweep.rows for t in row.targets if not t.stream]
     latencies = list(dict.fromkeys(targeted)) or [("ttft", "p99"), ("tpot", "p99")]
+    if not targeted and counted_in(row.result for row in sweep.rows) == "input":
+        latencies.pop()
     first, *others = words.short_keys(sweep.keys)
     headings = [f"{stat.replace('p', 'P')}\n{metric.upper()}, ms" for metric, stat in latencies]
     table = new_table(first, [*others, "req/s", *headings, "$ per M\ntokens"])
@@ -73,7 +76,7 @@ def _figures(row: Row, latencies: list[tuple[str, str]]) -> list[Text]:
         Text(figure(getattr(getattr(result, f"{m}_ms"), s)), "red" * ((m, s) in missed))
         for m, s in latencies
     ]
-    cost = dollars(result.cost.usd_per_million_output_tokens).lstrip("$")
+    cost = dollars(usd_per_million(result)).lstrip("$")
     return [Text(figure(result.throughput.requests_per_s)), *cells, Text(cost)]
 
 

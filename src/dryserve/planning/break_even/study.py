@@ -55,6 +55,7 @@ class Study:
         )
         return BreakEven(
             rates=grid,
+            planned_rate=traffic.given_rate,
             tokens=tokens_of(next(iter(best.values()), None)),
             cheapest=[point_of(traffic, rate, held) for rate, held in winners.items() if held],
             changes=changes_in(winners),

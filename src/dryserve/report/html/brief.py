@@ -4,6 +4,7 @@ from typing import Any
 
 from dryserve.report.facts import run_facts
 from dryserve.report.html.words import amount
+from dryserve.report.tokens import counted_in
 from dryserve.results.figures import counted, figure
 from dryserve.simulation import Run
 from dryserve.workload.request import US_PER_S, Request
@@ -12,7 +13,11 @@ _RESHAPING = ("session", "spikes", "cycle")  # With these, `rate` is not the mea
 
 
 def brief(
-    run: Run | None, scenario: dict[str, Any] | None = None, *, names_server: bool = True
+    run: Run | None,
+    scenario: dict[str, Any] | None = None,
+    *,
+    names_server: bool = True,
+    rates: list[float] | None = None,
 ) -> list[str]:
     if run is None:
         return []
@@ -21,10 +26,9 @@ def brief(
     where = f" on {server}" * names_server
     read = sum(int(request.input_tokens) for request in requests) / len(requests)
     written = sum(int(request.output_tokens) for request in requests) / len(requests)
-    return [
-        f"{run.model.name}{where}, serving {_load(requests, scenario)} with {read:,.0f} "
-        f"tokens in and {written:,.0f} out on average."
-    ]
+    out = f" and {written:,.0f} out" * (counted_in([run.result]) == "output")
+    load = f"{rates[0]:,g} to {rates[-1]:,g} req/s" if rates else _load(requests, scenario)
+    return [f"{run.model.name}{where}, serving {load} with {read:,.0f} tokens in{out} on average."]
 
 
 def _load(requests: list[Request], scenario: dict[str, Any] | None) -> str:

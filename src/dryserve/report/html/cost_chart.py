@@ -6,7 +6,7 @@ from dryserve.report.html.axes import axis
 from dryserve.report.html.colours import BLUE, GREEN, GREY, INK, RED
 from dryserve.report.html.frontier import Option, frontier, latencies
 from dryserve.report.html.parts import Chart
-from dryserve.report.html.plot import Rule, plot, position
+from dryserve.report.html.plot import Rule, plot, tint
 from dryserve.report.html.traces import Dot, Spec, line, marks, short
 from dryserve.results.figures import dollars
 
@@ -50,7 +50,8 @@ def cost_chart(title: str, unit: str, options: list[Option], chosen: Option | No
         traces.append(marks(name, [star], colour, 17))
         labelled.insert(0, (star, f"<b>{short(chosen.name)}</b>"))
     traces.append(_labels(labelled[:_MOST_LABELS]))
-    rules, shapes = ([Rule("x", limit, "SLO")], [_beyond(limit, x)]) if limit else ([], [])
+    rules = [Rule("x", limit, "SLO")] if limit else []
+    shapes = [tint(x, limit, None, RED, 0.05)] if limit else []
     caption = "Lower is cheaper, and left is faster."
     if len(steps) > 1:
         caption += " None that holds beats the frontier on both."
@@ -80,23 +81,4 @@ def _labels(labelled: list[tuple[Dot, str]]) -> Spec:
         "text": [label for _, label in labelled],
         "textfont": {"size": 11},
         "hoverinfo": "skip",
-    }
-
-
-def _beyond(limit: float, x_axis: Spec) -> Spec:
-    """Tints the side that misses the SLO."""
-    low, high = x_axis["range"]
-    start = (position(x_axis, limit) - low) / (high - low)
-    return {
-        "type": "rect",
-        "layer": "below",
-        "fillcolor": RED,
-        "opacity": 0.05,
-        "line": {"width": 0},
-        "xref": "paper",
-        "x0": start,
-        "x1": 1,
-        "yref": "paper",
-        "y0": 0,
-        "y1": 1,
     }

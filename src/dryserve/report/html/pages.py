@@ -1,8 +1,12 @@
 """Each answer as one self-contained page, with the verdict first."""
 
-from dryserve.planning.answers import Capacity, Plan, Sweep, Tuning
+from msgspec.structs import replace
+
+from dryserve.planning.answers import BreakEven, Capacity, Plan, Sweep, Tuning
 from dryserve.report import findings, sweep_findings
+from dryserve.report.break_even_findings import break_even_headline, rate_text
 from dryserve.report.headline import headline_lines, run_verdict
+from dryserve.report.html.break_even_sections import break_even_sections
 from dryserve.report.html.brief import brief
 from dryserve.report.html.load_curve import load_charts
 from dryserve.report.html.parts import Page, Section
@@ -65,10 +69,11 @@ def plan_page(plan: Plan, run: Run | None) -> str:
     results = [shown.result] if shown else []
     notes = shown.notes if shown else []
     caveats = [note for note in notes if any(word in note for word in _FOR_THE_BUYER)]
+    rates = plan.break_even.rates if plan.break_even else None
     page = Page(
         command="plan",
         verdict=findings.plan_headline(plan),
-        summary=brief(run, shown.scenario if shown else None, names_server=False),
+        summary=brief(run, shown.scenario if shown else None, names_server=False, rates=rates),
         tiles=plan_tiles(plan),
         warnings=caveats + [warning for result in results for warning in result.warnings],
         sections=[
@@ -77,7 +82,27 @@ def plan_page(plan: Plan, run: Run | None) -> str:
             *closing_sections(results, plan.notes),
         ],
     )
-    return render(page)
+    return render(_with_break_even(page, plan.break_even) if plan.break_even else page)
+
+
+def _with_break_even(page: Page, answer: BreakEven) -> Page:
+    """The range comes first, and the plan at one rate under a heading of its own."""
+    lead, rest, _ = page.verdict
+    title = f"The plan at {rate_text(answer.planned_rate)} req/s"
+    at_one_rate = Section(title, facts={lead: rest})
+    if page.tiles:
+        at_one_rate = Section(title, lead + rest, tiles=page.tiles)
+    return replace(
+        page,
+        verdict=break_even_headline(answer),
+        tiles=[],
+        warnings=[],
+        sections=[
+            *break_even_sections(answer),
+            replace(at_one_rate, notes=page.warnings),
+            *page.sections,
+        ],
+    )
 
 
 def sweep_page(sweep: Sweep) -> str:

@@ -48,10 +48,12 @@ class Section(Struct, frozen=True):
     tables: list[Table] = []
     commands: dict[str, str] = {}
     notes: list[str] = []
+    tiles: list[Tile] = []  # Shown first.
 
     @property
     def is_empty(self) -> bool:
-        return not (self.charts or self.facts or self.tables or self.commands or self.notes)
+        parts = (self.tiles, self.charts, self.facts, self.tables, self.commands, self.notes)
+        return not any(parts)
 
 
 class Page(Struct, frozen=True, kw_only=True):

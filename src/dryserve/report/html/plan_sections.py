@@ -3,13 +3,14 @@
 from msgspec.structs import replace
 
 from dryserve.planning.answers import Candidate, Plan
-from dryserve.report.findings import plan_findings, price_source, settings
+from dryserve.report.findings import plan_findings, price_source, settings, unit, unit_price
 from dryserve.report.html.cost_chart import cost_chart
 from dryserve.report.html.frontier import Option
 from dryserve.report.html.load_curve import load_charts
 from dryserve.report.html.parts import Cell, Chart, Section, Table, Tile, cells
 from dryserve.report.html.run_tables import latency_cell
 from dryserve.report.html.words import sentence, trust_line
+from dryserve.report.tokens import counted_in, usd_per_million
 from dryserve.results.figures import counted, dollars, figure
 
 _IN_TILES = ("Cost", "Price")
@@ -19,13 +20,13 @@ def plan_tiles(plan: Plan) -> list[Tile]:
     best = plan.best
     if best is None:
         return []
-    gpus = f"{counted(best.gpus, 'GPU')} at {dollars(best.price.usd_per_gpu_hour)}"
+    count = best.gpus if unit(best) == "GPU" else best.replicas
+    each = f"{counted(count, unit(best))} at {dollars(unit_price(best))} each"
+    tokens = counted_in([best.result])
     tiles = [
-        Tile("An hour", dollars(best.usd_per_hour), f"{gpus} each"),
+        Tile("An hour", dollars(best.usd_per_hour), each),
         Tile("A month", dollars(best.usd_per_month), f"price: {price_source(best)}"),
-        Tile(
-            "A million output tokens", dollars(best.usd_per_million_output_tokens), "at this load"
-        ),
+        Tile(f"A million {tokens} tokens", dollars(usd_per_million(best.result)), "at this load"),
     ]
     if plan.headroom is not None:
         tiles.append(Tile("Headroom", f"{plan.headroom:.0%}", "more load still holds"))
@@ -36,7 +37,9 @@ def plan_tiles(plan: Plan) -> list[Tile]:
             remedy = f"{slower.replicas:,} replicas hold, at {dollars(slower.usd_per_hour)} an hour"
         fails = Tile(label, "Fails", remedy, "bad")
         tiles.append(
-            Tile(label, "Holds", "with no more GPUs", "good") if slower.survives else fails
+            Tile(label, "Holds", f"with no more {unit(best)}s", "good")
+            if slower.survives
+            else fails
         )
     return tiles
 
@@ -51,6 +54,7 @@ def plan_sections(plan: Plan, command_notes: list[str]) -> list[Section]:
     commands = {}
     if shown := plan.best or plan.closest:
         commands = {"Start each replica": shown.command, "Measure it": shown.bench_command}
+        commands = {heading: command for heading, command in commands.items() if command}
         findings["Trust"] = trust_line(shown.result.trust)
     return [
         Section("Cost against latency", charts=_cost_charts(plan), facts=findings),
@@ -70,7 +74,8 @@ def _cost_charts(plan: Plan) -> list[Chart]:
             candidate.result,
             candidate.targets,
             candidate.why_not,
-            f"{candidate.gpus} x {candidate.device}" * (not candidate.why_not),
+            f"{candidate.gpus or candidate.replicas} x {candidate.device}"
+            * (not candidate.why_not),
         )
 
     chosen = plan.best or plan.closest
@@ -87,7 +92,9 @@ def _cost_charts(plan: Plan) -> list[Chart]:
         title = f"Nothing tried below {dollars(plan.best.usd_per_hour)} an hour {does}"
     options = list(distinct.values())
     chart = cost_chart(title, "Cost an hour", options, options[0] if chosen else None)
-    counts = " Small labels count all GPUs." * any(option.label for option in options[1:])
+    counts = " Small labels count all GPUs, or else replicas." * any(
+        option.label for option in options[1:]
+    )
     return [replace(chart, caption=chart.caption + counts)]
 
 
@@ -102,7 +109,7 @@ def _candidate_table(candidates: list[Candidate]) -> Table:
                 Cell(candidate.label, detail=settings(candidate)),
                 Cell(dollars(candidate.usd_per_hour), detail=price_source(candidate)),
                 Cell(dollars(candidate.usd_per_month)),
-                Cell(dollars(candidate.usd_per_million_output_tokens)),
+                Cell(dollars(usd_per_million(candidate.result))),
                 *(latencies or cells(figure(candidate.result.ttft_ms.p99))),
                 Cell(level, "" if level == "validated" else "muted"),
             ]

@@ -42,6 +42,28 @@ def plot(traces: list[Spec], x: Spec, y: Spec, rules: Sequence[Rule] = (), **lay
     }
 
 
+def tint(x_axis: Spec, start: float, end: float | None, colour: str, opacity: float) -> Spec:
+    """An upright band behind the traces. With no `end` it runs to the edge."""
+    low, high = x_axis["range"]
+
+    def share(value: float) -> float:
+        return float((position(x_axis, value) - low) / (high - low))
+
+    return {
+        "type": "rect",
+        "layer": "below",
+        "fillcolor": colour,
+        "opacity": opacity,
+        "line": {"width": 0},
+        "xref": "paper",
+        "x0": share(start),
+        "x1": 1 if end is None else share(end),
+        "yref": "paper",
+        "y0": 0,
+        "y1": 1,
+    }
+
+
 def _rule_shape(rule: Rule) -> Spec:
     across = "y" if rule.on == "x" else "x"
     return {

@@ -7,6 +7,7 @@ from dryserve.report.html.parts import Section, Tile
 from dryserve.report.html.run_tables import error_table, latency_cell, latency_table, replica_table
 from dryserve.report.html.time_split import EXPLANATION, time_split_charts
 from dryserve.report.html.words import METRICS, duration, statistic_name, trust_line
+from dryserve.report.tokens import counted_in, tokens_per_s, usd_per_million
 from dryserve.results.figures import dollars, figure
 from dryserve.results.schema import Result
 from dryserve.results.slo import Target
@@ -43,7 +44,7 @@ def closing_sections(results: list[Result], notes: list[str]) -> list[Section]:
 
 def run_tiles(result: Result, targets: list[Target]) -> list[Tile]:
     counts, cost = result.requests, result.cost
-    per_token = cost.usd_per_million_output_tokens
+    per_token, tokens = usd_per_million(result), counted_in([result])
     return [
         *latency_tiles(result, targets),
         Tile(
@@ -52,11 +53,11 @@ def run_tiles(result: Result, targets: list[Target]) -> list[Tile]:
             f"of {counts.arrived:,} sent",
             "bad" if counts.completed < counts.arrived else "",
         ),
-        Tile("Throughput", figure(result.throughput.output_tokens_per_s), "output tokens a second"),
+        Tile("Throughput", figure(tokens_per_s(result)), f"{tokens} tokens a second"),
         Tile("Cost", "Unknown", "no price is listed", "muted")
         if cost.usd_per_hour is None
         else Tile("Cost", dollars(cost.usd_per_hour), "an hour"),
-        *[Tile("Cost by the token", dollars(per_token), "a million output tokens")]
+        *[Tile("Cost by the token", dollars(per_token), f"a million {tokens} tokens")]
         * (per_token is not None),
     ]
 

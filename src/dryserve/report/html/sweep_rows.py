@@ -12,6 +12,7 @@ from dryserve.report.html.parts import Cell, Chart, Table, cells
 from dryserve.report.html.run_tables import latency_cell
 from dryserve.report.html.words import duration, sentence
 from dryserve.report.sweep_findings import cost_of, cost_unit, fault_of, row_name, verdict_of
+from dryserve.report.tokens import counted_in, tokens_per_s, usd_per_million
 from dryserve.results.figures import dollars, figure
 from dryserve.results.schema import Result
 from dryserve.results.slo import Target
@@ -41,19 +42,14 @@ class Metric(NamedTuple):
 def metrics(rows: list[Row]) -> list[Metric]:
     """Every target, and the P99 of TTFT and TPOT if those have none; then throughput and cost."""
     targets = {target.name: target for row in rows for target in row.targets}
-    free = [m for m in ("ttft", "tpot") if all(t.metric != m for t in targets.values())]
+    tokens = counted_in(row.result for row in rows)
+    usual = ("ttft", "tpot") if tokens == "output" else ("ttft",)
+    free = [m for m in usual if all(t.metric != m for t in targets.values())]
     shown = [*targets.values(), *(Target(metric, "p99", math.inf, 0.0) for metric in free)]
     return [
         *map(_latency, shown),
-        Metric(
-            "Output",
-            "tokens/s",
-            lambda n: f"{figure(n)} tokens/s",
-            lambda r: r.throughput.output_tokens_per_s,
-        ),
-        Metric(
-            "Cost of a million tokens", "$", dollars, lambda r: r.cost.usd_per_million_output_tokens
-        ),
+        Metric(sentence(tokens), "tokens/s", lambda n: f"{figure(n)} tokens/s", tokens_per_s),
+        Metric("Cost of a million tokens", "$", dollars, usd_per_million),
     ]
 
 
@@ -83,7 +79,7 @@ def sweep_table(sweep: Sweep) -> Table:
             f"{lost:,} of {counts.arrived:,} requests lost" * bool(lost),
         )
         figures = [latency_cell(metric.read(row), metric.target(row)) for metric in shown]
-        costs = cells(dollars(cost.usd_per_hour), dollars(cost.usd_per_million_output_tokens))
+        costs = cells(dollars(cost.usd_per_hour), dollars(usd_per_million(row.result)))
         rows.append([*values, verdict, *figures, *costs, Cell(row.result.bottleneck)])
     first = len(sweep.keys) + 1
     numbers = [*(metric.heading for metric in shown), "An hour", "A million tokens"]

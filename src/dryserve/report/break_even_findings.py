@@ -1,0 +1,132 @@
+"""What a range of rates comes to, in plain words. The terminal and the page say the same."""
+
+import math
+from itertools import groupby
+from typing import NamedTuple
+
+from dryserve.planning.answers import BreakEven, Curve, Point
+from dryserve.report.findings import Findings, Headline, short_label
+from dryserve.results.figures import counted, dollars
+
+KINDS = {"gpu": "GPU", "cpu": "CPU", "pim": "PIM"}
+_MOST_IN_HEADLINE = 3
+
+
+class Band(NamedTuple):
+    """A stretch of rates with one cheapest device."""
+
+    device: str
+    points: list[Point]
+
+    @property
+    def rates(self) -> str:
+        return _span(rate_text(self.points[0].rate), rate_text(self.points[-1].rate))
+
+    @property
+    def deployments(self) -> str:
+        return _span(*(short_label(p.label) for p in (self.points[0], self.points[-1])))
+
+    @property
+    def usd_per_hour(self) -> str:
+        return _span(dollars(self.points[0].usd_per_hour), dollars(self.points[-1].usd_per_hour))
+
+    @property
+    def usd_per_million_tokens(self) -> str:
+        first, last = self.points[0], self.points[-1]
+        return _span(dollars(first.usd_per_million_tokens), dollars(last.usd_per_million_tokens))
+
+
+def bands_of(answer: BreakEven) -> list[Band]:
+    return [Band(device, list(own)) for device, own in groupby(answer.cheapest, lambda p: p.device)]
+
+
+def rate_text(rate: float) -> str:
+    return f"{rate:,g}"
+
+
+def break_even_headline(answer: BreakEven) -> Headline:
+    span = f"from {rate_text(answer.rates[0])} to {rate_text(answer.rates[-1])} req/s"
+    if not answer.cheapest:
+        return Headline("Nothing holds the SLO", f" at any rate {span}.", "red")
+    kinds = {curve.device: f"{KINDS[curve.kind]}s" for curve in answer.curves}
+    by_kind = [
+        (kind, list(own)) for kind, own in groupby(answer.cheapest, lambda p: kinds[p.device])
+    ]
+    bands = bands_of(answer)
+    reach = answer.cheapest[-1].rate
+    ends = f" Nothing holds above {rate_text(reach)} req/s." * (reach < answer.rates[-1])
+    if len(bands) == 1 and not ends:
+        return Headline("No break-even:", f" {bands[0].device} is the cheapest {span}.", "green")
+    if 1 < len(by_kind) <= _MOST_IN_HEADLINE:
+        rest = _in_turn(by_kind, "are")
+    elif len(bands) <= _MOST_IN_HEADLINE:
+        rest = _in_turn(list(bands), "is")
+    else:
+        rest = (
+            f"{_in_turn([bands[0]], 'is')}. The cheapest then changes "
+            f"{counted(len(bands) - 1, 'time')}, and is {bands[-1].device} from "
+            f"{rate_text(bands[-1].points[0].rate)}"
+        )
+    return Headline("Break-even:", f" {rest}.{ends}", "yellow" if ends else "green")
+
+
+def break_even_findings(answer: BreakEven) -> Findings:
+    if not answer.cheapest:
+        return {}
+    caveats = [point for point in answer.cheapest if point.caveat]
+    findings = {
+        "One device": _one_device(answer),
+        "Caveat": "".join(f"At {rate_text(p.rate)} req/s: {p.caveat}" for p in caveats[:1]),
+        "Grain": (
+            f"Changes are located to {answer.grain:.0%}. Other seeds can move one by a tenth, and "
+            "a deployment has no headroom where it gives way."
+        )
+        * bool(answer.changes),
+    }
+    return {label: text for label, text in findings.items() if text}
+
+
+def times_cheapest(answer: BreakEven, curve: Curve) -> list[float]:
+    """At each of its points."""
+    least = {point.rate: point.usd_per_hour for point in answer.cheapest}
+    return [
+        point.usd_per_hour / least[point.rate]
+        if least[point.rate]
+        else (math.inf if point.usd_per_hour else 1.0)
+        for point in curve.points
+    ]
+
+
+def ranked_curves(answer: BreakEven) -> list[Curve]:
+    """Those with a point: the winners in turn, and then the rest by how near they come."""
+    turn = list(dict.fromkeys(point.device for point in answer.cheapest))
+    curves = {curve.device: curve for curve in answer.curves if curve.points}
+    rest = (curve for device, curve in curves.items() if device not in turn)
+    return [
+        *(curves[device] for device in turn if device in curves),
+        *sorted(rest, key=lambda curve: min(times_cheapest(answer, curve))),
+    ]
+
+
+def _one_device(answer: BreakEven) -> str:
+    """For a buyer who will not change devices as the load grows."""
+    worst = {c.device: max(times_cheapest(answer, c)) for c in answer.curves if not c.gaps}
+    if not worst or not answer.changes:
+        return ""
+    device = min(worst, key=lambda name: worst[name])
+    if math.isinf(worst[device]):
+        return ""
+    return (
+        f"To keep to one, {device} costs at most {worst[device]:.3g} times the cheapest at the "
+        f"{len(answer.rates)} rates that were compared."
+    )
+
+
+def _in_turn(stretches: list[tuple[str, list[Point]]], verb: str) -> str:
+    (first, points), *later = stretches
+    then = "".join(f", then {name} from {rate_text(own[0].rate)}" for name, own in later)
+    return f"{first} {verb} the cheapest up to {rate_text(points[-1].rate)} req/s{then}"
+
+
+def _span(first: str, last: str) -> str:
+    return first if first == last else f"{first} to {last}"
