@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from dryserve.results.schema import Result
+from dryserve.results.schema import Result, Utilisation
 from dryserve.results.slo import Target
 
 
@@ -96,6 +96,8 @@ class Point(Answer, frozen=True, kw_only=True):
     replicas: int
     usd_per_hour: float
     usd_per_million_tokens: float | None
+    utilisation: Utilisation | None  # None unless it was run at this rate, as is the next.
+    idle_share: float | None
     held_at_rate: float  # This rate or a higher one, at which it was run on `seeds`.
     seeds: list[int]
     caveat: str

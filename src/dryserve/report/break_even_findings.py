@@ -35,6 +35,10 @@ class Band(NamedTuple):
         first, last = self.points[0], self.points[-1]
         return _span(dollars(first.usd_per_million_tokens), dollars(last.usd_per_million_tokens))
 
+    @property
+    def idle_share(self) -> str:
+        return _span(*(f"{p.idle_share or 0:.0%}" for p in (self.points[0], self.points[-1])))
+
 
 def bands_of(answer: BreakEven) -> list[Band]:
     return [Band(device, list(own)) for device, own in groupby(answer.cheapest, lambda p: p.device)]

@@ -5,7 +5,7 @@ with fewer replicas. So the cheapest never costs less at a higher rate.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from dryserve.planning.option import Found, Option, Sized
@@ -60,9 +60,9 @@ class Evidence:
         for device in devices:
             self._floors[device] = (*self._floors.get(device, ()), (rate, usd_per_hour))
 
-    def cheapest(self, rate: float, device: str | None = None) -> Held | None:
+    def cheapest(self, rate: float, devices: Collection[str]) -> Held | None:
         """Of equals the one that reaches furthest, so that a tie is no change of winner."""
-        held = (h for h in self._held if h.rate >= rate and device in (None, h.device))
+        held = (h for h in self._held if h.rate >= rate and h.device in devices)
         return min(held, key=lambda one: (one.sized.rank, -one.rate), default=None)
 
     def floor(self, rate: float, device: str) -> float:

@@ -11,6 +11,7 @@ from dryserve.planning import reasons
 from dryserve.planning.answers import Change, Curve, Gap, Point
 from dryserve.planning.break_even.evidence import Evidence, Held
 from dryserve.planning.break_even.traffic import Traffic
+from dryserve.planning.break_even.usage import Usage
 from dryserve.planning.brief import Brief
 from dryserve.planning.candidates import label
 from dryserve.planning.loads import heavier
@@ -21,20 +22,23 @@ from dryserve.scenario.load import as_written, load
 _S_PER_HOUR = 3600
 
 
-def point_of(traffic: Traffic, rate: float, held: Held) -> Point:
+def point_of(traffic: Traffic, usage: Usage, rate: float, held: Held) -> Point:
     sized, trial = held.sized, _on_own_seed(held)
     result = trial.result
     assert result is not None
     each = (result.tokens.output or result.tokens.input) / result.requests.arrived
     per_hour = each * traffic.requests_per_s(held.rate, trial) * rate / held.rate * _S_PER_HOUR
+    usd_per_hour, run = usage.usd_per_hour(rate, held), usage.at(rate, held)
     return Point(
         rate=rate,
         label=label(sized),
         device=held.device,
         gpus=sized.replicas * next(iter(result.pools.values())).gpus_per_replica,
         replicas=sized.replicas,
-        usd_per_hour=sized.usd_per_hour,
-        usd_per_million_tokens=sized.usd_per_hour / per_hour * 1e6 if per_hour else None,
+        usd_per_hour=usd_per_hour,
+        utilisation=run.utilisation if run else None,
+        idle_share=run.cost.idle_share if run else None,
+        usd_per_million_tokens=usd_per_hour / per_hour * 1e6 if per_hour else None,
         held_at_rate=held.rate,
         seeds=sorted({trial.scenario["seed"] for trial in held.found.trials}),
         caveat=held.found.trials[0].caveat,
@@ -62,6 +66,7 @@ def changes_in(winners: dict[float, Held | None]) -> list[Change]:
 
 def curve_of(
     traffic: Traffic,
+    usage: Usage,
     brief: Brief,
     space: Space,
     winners: dict[float, Held | None],
@@ -70,8 +75,8 @@ def curve_of(
     points, gaps = [], []
     for rate, best in winners.items():
         wins = best and best.device == space.device
-        if held := best if wins else best and evidence.cheapest(rate, space.device):
-            points.append(point_of(traffic, rate, held))
+        if held := best if wins else best and evidence.cheapest(rate, [space.device]):
+            points.append(point_of(traffic, usage, rate, held))
         else:
             budget = evidence.floor(rate, space.device) if best else math.inf
             gaps.append(Gap(rate=rate, why=reasons.ruled_out(space, brief, budget)))

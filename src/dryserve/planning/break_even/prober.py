@@ -39,7 +39,7 @@ class Prober:
         self._judges: dict[float, Judge] = {}
 
     def known(self, rate: float) -> Held | None:
-        return self.evidence.cheapest(rate, self._devices[0] if len(self._devices) == 1 else None)
+        return self.evidence.cheapest(rate, self._devices)
 
     def cheapest(self, rate: float, budget: float = math.inf) -> Held | None:
         """Only a search is limited by the budget: what is known to hold is given at any cost."""

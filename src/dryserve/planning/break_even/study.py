@@ -7,12 +7,14 @@ from msgspec.structs import replace
 
 from dryserve.planning.answers import BreakEven
 from dryserve.planning.break_even.curves import follow
+from dryserve.planning.break_even.electricity import with_electricity
 from dryserve.planning.break_even.envelope import envelope
 from dryserve.planning.break_even.evidence import Evidence
 from dryserve.planning.break_even.points import changes_in, curve_of, point_of, tokens_of
 from dryserve.planning.break_even.prober import Field
 from dryserve.planning.break_even.rates import GRAIN, grid_of
 from dryserve.planning.break_even.traffic import Traffic
+from dryserve.planning.break_even.usage import Usage
 from dryserve.planning.brief import Brief
 from dryserve.planning.contest import Contest
 from dryserve.planning.space import space_of
@@ -39,12 +41,14 @@ class Study:
         spaces = workers.map(partial(space_of, heavy), brief.devices)
         field = Field(traffic, bounded_at, brief.search.max_replicas, workers)
         evidence = self._evidence_of(contest)
-        winners = envelope(field, [o for space in spaces for o in space.options], grid, evidence)
+        options = [option for space in spaces for option in space.options]
+        winners, usage = envelope(field, options, grid, evidence), Usage(traffic, workers)
+        if any(option.is_owned for option in options):
+            winners = with_electricity(field, options, list(winners), evidence, usage)
+        usage.measure([(rate, held) for rate, held in winners.items() if held])
 
         best = {rate: held for rate in grid if (held := winners[rate])}
         best_usd = {rate: held.sized.usd_per_hour for rate, held in best.items()}
-        for leader in contest.leaders[1:]:
-            evidence.note_held(traffic.given_rate, leader)
         own = [evidence.copy() for _ in spaces]
         workers.together(
             [
@@ -57,10 +61,12 @@ class Study:
             rates=grid,
             planned_rate=traffic.given_rate,
             tokens=tokens_of(next(iter(best.values()), None)),
-            cheapest=[point_of(traffic, rate, held) for rate, held in winners.items() if held],
+            cheapest=[
+                point_of(traffic, usage, rate, held) for rate, held in winners.items() if held
+            ],
             changes=changes_in(winners),
             curves=[
-                curve_of(traffic, brief, space, {rate: winners[rate] for rate in grid}, one)
+                curve_of(traffic, usage, brief, space, {rate: winners[rate] for rate in grid}, one)
                 for space, one in zip(spaces, own, strict=True)
             ],
             grain=GRAIN,
@@ -69,10 +75,8 @@ class Study:
     def _evidence_of(self, contest: Contest) -> Evidence:
         """So that the range and the plan cannot disagree."""
         evidence, rate = Evidence(), self._traffic.given_rate
-        best = contest.leaders[0] if contest.leaders else None
-        evidence.note_floor(
-            rate, self._brief.devices, best.sized.usd_per_hour if best else math.inf
-        )
-        if best:
-            evidence.note_held(rate, best)
+        least = min((one.sized.usd_per_hour for one in contest.leaders), default=math.inf)
+        evidence.note_floor(rate, self._brief.devices, least)
+        for leader in contest.leaders:
+            evidence.note_held(rate, leader)
         return evidence

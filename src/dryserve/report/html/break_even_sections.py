@@ -27,11 +27,23 @@ def break_even_sections(answer: BreakEven) -> list[Section]:
 
 def _band_table(answer: BreakEven) -> Table:
     rows = [
-        cells(band.rates, band.deployments, band.usd_per_hour, band.usd_per_million_tokens)
+        cells(
+            band.rates,
+            band.deployments,
+            band.usd_per_hour,
+            band.usd_per_million_tokens,
+            band.idle_share,
+        )
         for band in words.bands_of(answer)
     ]
-    headings = ["Requests a second", "The cheapest", "An hour", "A million tokens"]
-    return Table(headings, rows, range(2, 4))
+    headings = [
+        "Requests a second",
+        "The cheapest",
+        "An hour",
+        "A million tokens",
+        "Paid for idle time",
+    ]
+    return Table(headings, rows, range(2, 5))
 
 
 def _cost_table(answer: BreakEven) -> Table:
