@@ -26,7 +26,13 @@ def envelope(
     for finer, _ in cells:
         evidence.learn_from(finer.evidence)
     rates = sorted({*grid, *(rate for rates in settled for rate in rates)})
-    return {rate: prober.known(rate) for rate in rates} | on_grid
+    winners = {rate: prober.known(rate) for rate in rates}
+    # The grid's were judged more thoroughly, so they stay unless another device ties with them.
+    return winners | {
+        rate: held
+        for rate, held in on_grid.items()
+        if held and (tie := winners[rate]) and tie.device == held.device
+    }
 
 
 def _settle(prober: Prober, rates: list[float]) -> list[float]:
@@ -36,16 +42,17 @@ def _settle(prober: Prober, rates: list[float]) -> list[float]:
     where one gives way.
     """
     low, high = prober.known(rates[0]), prober.known(rates[-1])
-    if low is None or len(rates) <= 2 or (high and high.sized.rank == low.sized.rank):
+    if low is None or len(rates) <= 2:
         return []
-    if low.sized.replicas < _MANY_REPLICAS:
+    is_fleet = low.sized.replicas >= _MANY_REPLICAS
+    if high and high.device == low.device and (is_fleet or high.sized.rank == low.sized.rank):
+        return []
+    if not is_fleet:
         top = prober.climb(low.sized, [rate for rate in rates[1:-1] if rate > low.rate]) or low
         above = [rate for rate in rates if rate > top.rate]
         if len(above) > 1:
             prober.cheapest(above[0])
         return [top.rate, *above[:1], *(_settle(prober, above) if above else [])]
-    if high and high.device == low.device:
-        return []
     middle = len(rates) // 2
     prober.cheapest(rates[middle])
     return [*_settle(prober, rates[: middle + 1]), rates[middle], *_settle(prober, rates[middle:])]

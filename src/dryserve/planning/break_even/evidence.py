@@ -65,6 +65,11 @@ class Evidence:
         held = (h for h in self._held if h.rate >= rate and h.device in devices)
         return min(held, key=lambda one: (one.sized.rank, -one.rate), default=None)
 
+    def settled(self, rate: float, device: str) -> Held | None:
+        """The device's cheapest, unless the search for a cheaper one was cut off."""
+        held = self.cheapest(rate, [device])
+        return held if held and held.sized.usd_per_hour <= self.floor(rate, device) else None
+
     def floor(self, rate: float, device: str) -> float:
         return max((usd for at, usd in self._floors.get(device, ()) if at <= rate), default=0.0)
 

@@ -75,7 +75,7 @@ def curve_of(
     points, gaps = [], []
     for rate, best in winners.items():
         wins = best and best.device == space.device
-        if held := best if wins else best and evidence.cheapest(rate, [space.device]):
+        if held := best if wins else best and evidence.settled(rate, space.device):
             points.append(point_of(traffic, usage, rate, held))
         else:
             budget = evidence.floor(rate, space.device) if best else math.inf

@@ -52,8 +52,11 @@ class Prober:
         ]
         if options:
             search = Search(options, self.field.most_replicas, self._judge(rate))
-            is_plain = known and not known.sized.option.narrowed
-            found = search.cheapest(budget * JUST_UNDER if is_plain else budget)
+            must_beat = known and known.sized.rank == (
+                budget,
+                0,
+            )  # Else a more precise one may tie.
+            found = search.cheapest(budget * JUST_UNDER if must_beat else budget)
             for sized, _ in search.failures:
                 self.evidence.note_failed(rate, sized)
             if found:

@@ -49,6 +49,10 @@ class Study:
 
         best = {rate: held for rate in grid if (held := winners[rate])}
         best_usd = {rate: held.sized.usd_per_hour for rate, held in best.items()}
+        # The plan's lighter searches would not do for the winners, and do for the other curves.
+        reached = {one.sized.option.device: one.sized.usd_per_hour for one in contest.leaders}
+        for device, usd_per_hour in (contest.budgets | reached).items():
+            evidence.note_floor(traffic.given_rate, [device], usd_per_hour)
         own = [evidence.copy() for _ in spaces]
         workers.together(
             [
