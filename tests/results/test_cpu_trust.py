@@ -9,7 +9,7 @@ from dryserve.report.cpu_accuracy import show_cpu_accuracy
 from dryserve.results.cpu_trust import cpu_accuracy, judge_cpu
 from dryserve.results.trust import Load
 
-from support import ROOT
+from support import ROOT, simulate
 
 LONE = Load(512, 128, 1)
 
@@ -39,6 +39,11 @@ def test_any_other_is_extrapolated(keys, load, reason):
     trust = judge_cpu(server(**LLAMA_CPP | keys), load)
     assert (trust.level, trust.errors) == ("extrapolated", {})
     assert reason in trust.reason
+
+
+def test_a_result_carries_its_trust():
+    workload = {"concurrency": 1, "requests": 2, "input_tokens": 512, "output_tokens": 128}
+    assert simulate(workload, device="Graviton4", **LLAMA_CPP).trust.level == "validated"
 
 
 def test_validate_prints_the_recorded_errors():
