@@ -29,12 +29,12 @@ def show(found: Validation, console: Console) -> None:
             section(title, _split_table(split))
     if found.blis_evaluation:
         rows = found.blis_evaluation.items()
-        table = _table(rows, list(found.blis_evaluation["BLIS"]))
+        table = error_table(rows, list(found.blis_evaluation["BLIS"]))
         section("BLIS's evaluation set, beside the predictions that its authors published", table)
     if found.left_out_tpot:
         rows = {name: {"tpot": error} for name, error in found.left_out_tpot.items()}.items()
         title = "Each model left out of the fit in turn (recorded by `make fit`; blis, inferencex)"
-        section(title, _table(rows, ["tpot"]))
+        section(title, error_table(rows, ["tpot"]))
     if found.prompt_lengths:
         lengths = ", ".join(f"{n} for {name}" for name, n in found.assumed_input_tokens.items())
         table = _empty("Prompts", ["Open runs' power error", "Predicted power moves by"])
@@ -52,10 +52,10 @@ def _split_table(split: Split) -> Table:
     rows: list[tuple[str, Errors]] = [("All", split.all)]
     for grouping, groups in split.by.items():
         rows += [(_GROUPINGS[grouping], {}), *((f"  {name}", own) for name, own in groups.items())]
-    return _table(rows, [metric for metric in METRICS if metric in split.all])
+    return error_table(rows, [metric for metric in METRICS if metric in split.all])
 
 
-def _table(rows: Iterable[tuple[str, Errors]], metrics: Sequence[str]) -> Table:
+def error_table(rows: Iterable[tuple[str, Errors]], metrics: Sequence[str]) -> Table:
     table = _empty("", ["Runs", *(_HEADINGS.get(metric, metric.upper()) for metric in metrics)])
     for name, errors in rows:
         if errors:

@@ -3,7 +3,7 @@
 from rich.console import Console
 from rich.text import Text
 
-from dryserve.report.accuracy import _table
+from dryserve.report.accuracy import error_table
 from dryserve.results.cpu_trust import CpuAccuracy
 
 
@@ -19,7 +19,7 @@ def show_cpu_accuracy(found: CpuAccuracy, console: Console) -> None:
         ("The same harness on GPUs: no constant was fitted on it", found.small_gpus),
     ):
         console.print(Text(f"\n{title}", "bold"))
-        console.print(_table(groups.items(), ["ttft", "tpot"]))
+        console.print(error_table(groups.items(), ["ttft", "tpot"]))
     bandwidth = found.bandwidth
     console.print(
         f"\nThose CPU runs were given their measured bandwidth. The one that is assumed without it "
