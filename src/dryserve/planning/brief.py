@@ -53,7 +53,9 @@ def brief_of(source: ScenarioSource) -> Brief:
 
     lineup = Lineup(scenario, _names_engine(scenario, given))
     notes = lineup.notes
-    if chosen := [key for key in _CHOSEN if key in written(pool) and key in given]:
+    describes_purchase = pool.owned and pool.owned.purchase_usd is not None
+    keys = ["replicas"] if describes_purchase else _CHOSEN
+    if chosen := [key for key in keys if key in written(pool) and key in given]:
         notes.append(
             f"plan chooses {', '.join(f'deployment.{key}' for key in chosen)} itself. To narrow "
             f"the search, set {', '.join(f'search.{_CHOSEN[key]}' for key in chosen)}."

@@ -18,6 +18,7 @@ _MOST_RIVALS = 5
 _AMPLE = 4  # Times the fewest replicas that could do the work.
 # Another device is followed up to this many times the best cost, or less if runs are long.
 _TIMES_BEST, _TIMES_BEST_IF_LONG = 4, 2
+_TIMES_LEAST = 3  # Of what physics allows it to cost.
 _LONG_RUN_TOKENS = 4_000_000
 _FEW_REPLICAS = 2  # So few are quick to try, whatever they cost.
 
@@ -88,6 +89,8 @@ class Contest:
         options = next(space.options for space in self._spaces if space.device == device)
         small = [option.usd_per_hour for option in options if option.fewest <= _FEW_REPLICAS]
         budget = max(budget, _FEW_REPLICAS * min(small, default=0.0) * (not is_long))
+        if self._brief.search.devices and options:  # It was named, so its own cost is wanted.
+            budget = max(budget, _TIMES_LEAST * min(o.fewest * o.usd_per_hour for o in options))
         self.budgets[device] = budget
         return search.cheapest(budget)
 

@@ -145,11 +145,13 @@ class Lineup:
             "cpu": isinstance(device, Cpu),
             "pim": isinstance(device, Pim),
             "usd_per_hour": is_priced_here and not isinstance(device, Gpu),
-            "owned": is_priced_here or (isinstance(device, Pim) and not self._priced_by_pool),
+            "owned": is_priced_here or isinstance(device, Pim),
         }
         keys["buy"] = keys["owned"] and pool.buy == "owned"
         own = {f"deployment.{key}": given[key] for key in keys if keys[key] and key in given}
-        if not isinstance(device, Gpu) and is_priced_here:
+        if not is_priced_here:  # It shares only the lifetime and the electricity.
+            own.get("deployment.owned", {}).pop("purchase_usd", None)
+        elif not isinstance(device, Gpu):
             own["deployment.tp"] = pool.tp
             self.notes.append(
                 f"A replica of {device.name} keeps the size that the scenario prices."
@@ -178,7 +180,7 @@ class Lineup:
                 "name that in deployment.device."
             )
         if len(owned) < len(self.entries):
-            self.notes.append(f"Only {', '.join(owned)} is owned. The others are rented on demand.")
+            self.notes.append(f"Owned: {', '.join(owned)}. The other devices are rented on demand.")
 
 
 def _is_usual(device: Device) -> bool:

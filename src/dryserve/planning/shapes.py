@@ -105,7 +105,7 @@ def hardware(keys: dict[str, Any]) -> str:
         given = keys.get("deployment.pim", {})
         count, mapping = keys.get(_PIM_DEVICES, given.get("devices")), keys.get(_MAPPING)
         name = f"{count} x " * bool(count) + device.name
-        details = [str(mapping)] * bool(mapping) + details
+        details = [str(mapping).replace("_", " ")] * bool(mapping) + details
     else:
         name = f"{split['tp'] * split['pp']} x {device.name}"
         details *= split["pp"] * split["ep"] > 1
