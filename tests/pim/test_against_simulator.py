@@ -1,6 +1,7 @@
 """Every row that CENT's authors simulated."""
 
 import pytest
+
 from pim.parts import at_once, served, simulated, system
 
 ROWS = simulated()

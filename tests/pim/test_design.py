@@ -2,13 +2,14 @@
 
 import pytest
 from msgspec.structs import replace
-from pim.parts import GIB, at_once, refused, served, started, system
 
 from dryserve.catalog.pim_design import design_of
 from dryserve.catalog.pims import pims
 from dryserve.hardware.pim.cost import controller_usd, die_usd, engineering_usd
 from dryserve.hardware.pim.instructions import Instructions
 from dryserve.hardware.pim.system import System
+
+from pim.parts import GIB, at_once, refused, served, started, system
 
 CENT = pims()[0]
 

@@ -4,11 +4,12 @@ import json
 from statistics import geometric_mean
 
 import pytest
-from pim.parts import system
 from rich.console import Console
 
 from dryserve.calibration.cent.headlines import headlines
 from dryserve.report.cent_headlines import show
+
+from pim.parts import system
 
 
 @pytest.fixture(scope="module")

@@ -1,12 +1,13 @@
 """Which system starts, and what is refused or warned of."""
 
 import pytest
-from pim.parts import at_once, refused, served, started
 
 from dryserve.catalog.models import find_model
 from dryserve.catalog.pims import pims
 from dryserve.hardware.pim.layouts import pim_layouts
 from dryserve.scenario.pim import PimSystem
+
+from pim.parts import at_once, refused, served, started
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import random
 from statistics import fmean
 
 import pytest
-from pim.parts import at_once, cent, served, simulated, system
 
 import dryserve
 from dryserve.cluster.pool import Pool
@@ -12,6 +11,8 @@ from dryserve.hardware.gpu.constants import constants
 from dryserve.results.work_floor import WorkFloor
 from dryserve.scenario.load import load
 from dryserve.simulation import run
+
+from pim.parts import at_once, cent, served, simulated, system
 
 EIGHT = {"devices": 8}
 FOUR_SLOTS = {"tp": 2, "pim": EIGHT}

@@ -140,7 +140,9 @@ def test_a_range_of_rates_leads_with_its_break_even(write, visit):
     given = to_plan(workload={"output_tokens": 4}, slo={"ttft_p90_ms": 800}, search=search)
     path, said = write("plan", given, "--rates", "0.5,4")
     page = visit(path)
-    check(page, said, "Break-even: L4 is the cheapest", ["Cost against load", "The plan at 4 req/s"])
+    check(
+        page, said, "Break-even: L4 is the cheapest", ["Cost against load", "The plan at 4 req/s"]
+    )
     assert {"L4", "L40S", "The cheapest changes"} <= set(labels(page, "Cost against load"))
     # $0.49 an hour, over 0.5 x 4 x 3,600 tokens.
     assert "*68.1" in said

@@ -79,6 +79,7 @@ def break_even_findings(answer: BreakEven) -> Findings:
         return {}
     caveats = [point for point in answer.cheapest if point.caveat]
     findings = {
+        **_kinds_that_never_win(answer),
         "One device": _one_device(answer),
         "Caveat": "".join(f"At {rate_text(p.rate)} req/s: {p.caveat}" for p in caveats[:1]),
         "Grain": (
@@ -110,6 +111,31 @@ def ranked_curves(answer: BreakEven) -> list[Curve]:
         *(curves[device] for device in turn if device in curves),
         *sorted(rest, key=lambda curve: min(times_cheapest(answer, curve))),
     ]
+
+
+def best_of_each_kind(answer: BreakEven) -> list[str]:
+    return list({curve.kind: curve.device for curve in reversed(ranked_curves(answer))}.values())
+
+
+def _kinds_that_never_win(answer: BreakEven) -> Findings:
+    winners = {point.device for point in answer.cheapest}
+    findings = {}
+    for kind, name in KINDS.items():
+        curves = [curve for curve in answer.curves if curve.kind == kind]
+        if not curves or any(curve.device in winners for curve in curves):
+            continue
+        near = [
+            pair for c in curves for pair in zip(times_cheapest(answer, c), c.points, strict=True)
+        ]
+        findings[f"{name}s"] = "None was found to hold at any of these rates."
+        if near:
+            times, point = min(near, key=lambda pair: pair[0])
+            dearer = f" costs {times:.3g} times as much" if math.isfinite(times) else " is dearer"
+            findings[f"{name}s"] = (
+                f"Never the cheapest. At best, {point.label}{dearer}, at "
+                f"{rate_text(point.rate)} req/s."
+            )
+    return findings
 
 
 def _one_device(answer: BreakEven) -> str:

@@ -53,7 +53,7 @@ def _band_table(answer: BreakEven) -> Table:
 def _shown(answer: BreakEven) -> list[Curve]:
     """The first few, with the best of each kind of device among them."""
     curves = words.ranked_curves(answer)
-    firsts = {curve.kind: curve.device for curve in reversed(curves)}.values()
+    firsts = words.best_of_each_kind(answer)
     kept = sorted(curves, key=lambda curve: curve.device not in firsts)[:_MOST_DEVICES]
     return [curve for curve in curves if curve in kept]
 

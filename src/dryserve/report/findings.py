@@ -60,7 +60,9 @@ def plan_findings(plan: Plan) -> Findings:
 
 def unit(candidate: Candidate) -> str:
     """What its price is quoted for."""
-    return "replica" if candidate.price.usd_per_gpu_hour is None else "GPU"
+    if candidate.price.usd_per_gpu_hour is None:
+        return "replica"
+    return "slice" if "/" in candidate.device else "GPU"
 
 
 def unit_price(candidate: Candidate) -> float:
@@ -70,6 +72,13 @@ def unit_price(candidate: Candidate) -> float:
 
 def short_label(label: str) -> str:
     return label.replace(" replicas of ", " of ").replace(" replica of ", " of ")
+
+
+def devices_by_reason(ruled_out: dict[str, str]) -> dict[str, str]:
+    devices: dict[str, list[str]] = {}
+    for device, why in ruled_out.items():
+        devices.setdefault(why, []).append(device)
+    return {why: ", ".join(names) for why, names in devices.items()}
 
 
 def price_source(candidate: Candidate) -> str:

@@ -17,7 +17,7 @@ from dryserve.results.slo import Target
 from dryserve.simulation import Run
 
 _LABEL_WIDTH = 13
-_MOST_REASONS = 10
+_MOST_REASONS = 6
 _MOST_DEVICES = 10
 
 
@@ -27,12 +27,13 @@ def show_plan(plan: Plan, console: Console) -> None:
     if len(plan.candidates) > 1:
         console.print()
         console.print(_device_table(plan))
-    if len(plan.ruled_out) > _MOST_REASONS:
+    reasons = findings.devices_by_reason(plan.ruled_out)
+    if len(reasons) > _MOST_REASONS:
         console.print(f"\n{len(plan.ruled_out)} devices are ruled out. --html and --json say why.")
     elif plan.ruled_out:
         console.print("\nRuled out", style="bold")
-        for device, reason in plan.ruled_out.items():
-            console.print(Text(f"{device}: {reason}"), soft_wrap=True)
+        for reason, devices in reasons.items():
+            console.print(Text(f"{devices}: {reason}"), soft_wrap=True)
     if best is None:
         show_notes("Note: ", plan.notes, console)
         return

@@ -5,7 +5,6 @@ from dryserve.planning.break_even.prober import Field, Prober
 from dryserve.planning.option import Option
 
 TIMES_BEST = 4  # A dearer deployment is not looked for.
-_CLOSE = 1.5  # Times the best cost. Below it a setting could decide a purchase, so all are tried.
 
 
 def follow(
@@ -26,4 +25,6 @@ def follow(
         held = likeliest.cheapest(rate, budget)
         if held and held is not known and held.rate == rate:
             likeliest.climb(held.sized, rates[index + 1 :])
+    for rate in filter(likeliest.known, rates):  # One cut off between two points is followed too.
+        likeliest.cheapest(rate)
     evidence.learn_from(likeliest.evidence)

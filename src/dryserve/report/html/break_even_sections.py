@@ -10,13 +10,15 @@ from dryserve.results.figures import dollars
 def break_even_sections(answer: BreakEven) -> list[Section]:
     if not answer.cheapest:
         return []
+    by_token, by_hour = break_even_charts(answer)
     return [
+        Section("Cost against load", charts=[by_token]),
         Section(
-            "Cost against load",
-            charts=break_even_charts(answer),
+            "The cheapest at each load",
             facts=words.break_even_findings(answer),
             tables=[_band_table(answer)],
         ),
+        Section("The bill against load", charts=[by_hour]),
         Section(
             f"A million {answer.tokens} tokens on each device",
             "With the cost of an hour below. The cheapest at each rate is starred.",

@@ -9,3 +9,5 @@ RED = "#d55e00"
 INK = "#1c2530"
 GREY = "#8a95a1"
 PALETTE = (BLUE, ORANGE, GREEN, PINK, SKY, INK)  # Red is kept for limits and what fails.
+# For a chart with more lines than that, on which the hover names each.
+VIOLET, OLIVE, BROWN = "#6a3d9a", "#8f8f00", "#a0744f"

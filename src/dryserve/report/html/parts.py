@@ -20,7 +20,7 @@ class Chart(Struct, frozen=True):
     title: str  # Says what to see.
     figure: dict[str, Any]  # Plotly's `data` and `layout`.
     caption: str = ""
-    size: Literal["short", "medium", "tall"] = "medium"
+    size: Literal["short", "medium", "tall", "full"] = "medium"
 
 
 class Cell(Struct, frozen=True):

@@ -3,7 +3,14 @@
 from msgspec.structs import replace
 
 from dryserve.planning.answers import Candidate, Plan
-from dryserve.report.findings import plan_findings, price_source, settings, unit, unit_price
+from dryserve.report.findings import (
+    devices_by_reason,
+    plan_findings,
+    price_source,
+    settings,
+    unit,
+    unit_price,
+)
 from dryserve.report.html.cost_chart import cost_chart
 from dryserve.report.html.frontier import Option
 from dryserve.report.html.load_curve import load_charts
@@ -20,7 +27,7 @@ def plan_tiles(plan: Plan) -> list[Tile]:
     best = plan.best
     if best is None:
         return []
-    count = best.gpus if unit(best) == "GPU" else best.replicas
+    count = best.gpus or best.replicas
     each = f"{counted(count, unit(best))} at {dollars(unit_price(best))} each"
     tokens = counted_in([best.result])
     tiles = [
@@ -124,8 +131,5 @@ def _candidate_table(candidates: list[Candidate]) -> Table:
 
 
 def _ruled_out_table(ruled_out: dict[str, str]) -> Table:
-    devices: dict[str, list[str]] = {}
-    for device, why in ruled_out.items():
-        devices.setdefault(why, []).append(device)
-    rows = [cells(", ".join(names), sentence(why)) for why, names in devices.items()]
+    rows = [cells(names, sentence(why)) for why, names in devices_by_reason(ruled_out).items()]
     return Table(["Ruled out", "Why"], rows)
