@@ -10,7 +10,6 @@ import json
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 from measure import report
 
@@ -25,7 +24,7 @@ UNSEEN_SEED = 1
 
 
 def main() -> int:
-    command = [Path(sys.executable).with_name("dryserve"), *QUESTION.split()]
+    command = [sys.executable, "-m", "dryserve", *QUESTION.split()]
     start = time.monotonic()
     plan = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     seconds, answer = time.monotonic() - start, plan["break_even"]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from dryserve.results.schema import Result, Utilisation
+from dryserve.results.schema import Result, Trust, Utilisation
 from dryserve.results.slo import Target
 
 
@@ -100,7 +100,8 @@ class Point(Answer, frozen=True, kw_only=True):
     idle_share: float | None
     held_at_rate: float  # This rate or a higher one, at which it was run on `seeds`.
     seeds: list[int]
-    caveat: str
+    caveat: str  # As in `Capacity`, and on a lower precision.
+    trust: Trust
     scenario: dict[str, Any]
 
 

@@ -8,7 +8,7 @@ from dryserve.planning.answers import SlowerSteps
 from dryserve.planning.brief import Brief
 from dryserve.planning.candidates import label
 from dryserve.planning.judge import Judge
-from dryserve.planning.option import Option, Sized
+from dryserve.planning.option import Found, Option, Sized
 from dryserve.planning.search import Search
 from dryserve.planning.workers import Workers
 from dryserve.scenario.schema import MAX_REPLICAS, MAX_SLOWDOWN
@@ -28,13 +28,13 @@ def slower_steps(brief: Brief, leaders: list[Sized], workers: Workers) -> Slower
 
     best, *others = (slowed(*sized) for sized in leaders)
     judge = Judge(brief.base, workers)
-    why_not = judge.verdict(best.keys)[0].why_not
-    enough: Sized | None = best
+    trials = judge.verdict(best.keys)
+    why_not = trials[0].why_not
+    enough: Found | None = Found(best, trials)
     instead = None
     if why_not:
         most = min(MAX_REPLICAS, _MOST_TIMES_REPLICAS * best.replicas)
-        more = Search([best.option], most, judge).cheapest()
-        enough = more.sized if more else None
+        enough = Search([best.option], most, judge).cheapest()
         cheaper = (
             s for s in others if s.usd_per_hour < (enough.usd_per_hour if enough else math.inf)
         )
@@ -44,7 +44,7 @@ def slower_steps(brief: Brief, leaders: list[Sized], workers: Workers) -> Slower
         slowdown=_SLOWDOWN,
         survives=why_not is None,
         why_not=why_not,
-        replicas=enough.replicas if enough else None,
+        replicas=enough.sized.replicas if enough else None,
         usd_per_hour=enough.usd_per_hour if enough else None,
         instead=label(instead) if instead else None,
     )

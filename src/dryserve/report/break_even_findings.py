@@ -9,7 +9,9 @@ from dryserve.report.findings import Findings, Headline, short_label
 from dryserve.results.figures import counted, dollars
 
 KINDS = {"gpu": "GPU", "cpu": "CPU", "pim": "PIM"}
+_PLURALS = {"gpu": "GPUs", "cpu": "CPUs", "pim": "PIM systems"}
 _MOST_IN_HEADLINE = 3
+_MOST_CAVEATS = 2
 
 
 class Band(NamedTuple):
@@ -52,7 +54,7 @@ def break_even_headline(answer: BreakEven) -> Headline:
     span = f"from {rate_text(answer.rates[0])} to {rate_text(answer.rates[-1])} req/s"
     if not answer.cheapest:
         return Headline("Nothing holds the SLO", f" at any rate {span}.", "red")
-    kinds = {curve.device: f"{KINDS[curve.kind]}s" for curve in answer.curves}
+    kinds = {curve.device: _PLURALS[curve.kind] for curve in answer.curves}
     by_kind = [
         (kind, list(own)) for kind, own in groupby(answer.cheapest, lambda p: kinds[p.device])
     ]
@@ -77,11 +79,11 @@ def break_even_headline(answer: BreakEven) -> Headline:
 def break_even_findings(answer: BreakEven) -> Findings:
     if not answer.cheapest:
         return {}
-    caveats = [point for point in answer.cheapest if point.caveat]
     findings = {
         **_kinds_that_never_win(answer),
         "One device": _one_device(answer),
-        "Caveat": "".join(f"At {rate_text(p.rate)} req/s: {p.caveat}" for p in caveats[:1]),
+        "Caveat": _caveats(answer),
+        "Trust": _trust(answer),
         "Grain": (
             f"Changes are located to {answer.grain:.0%}. Other seeds can move one by a tenth, and "
             "a deployment has no headroom where it gives way."
@@ -120,22 +122,39 @@ def best_of_each_kind(answer: BreakEven) -> list[str]:
 def _kinds_that_never_win(answer: BreakEven) -> Findings:
     winners = {point.device for point in answer.cheapest}
     findings = {}
-    for kind, name in KINDS.items():
+    for kind in KINDS:
         curves = [curve for curve in answer.curves if curve.kind == kind]
         if not curves or any(curve.device in winners for curve in curves):
             continue
         near = [
             pair for c in curves for pair in zip(times_cheapest(answer, c), c.points, strict=True)
         ]
-        findings[f"{name}s"] = "None was found to hold at any of these rates."
+        findings[_PLURALS[kind]] = "None was found to hold at any of these rates."
         if near:
             times, point = min(near, key=lambda pair: pair[0])
             dearer = f" costs {times:.3g} times as much" if math.isfinite(times) else " is dearer"
-            findings[f"{name}s"] = (
+            findings[_PLURALS[kind]] = (
                 f"Never the cheapest. At best, {point.label}{dearer}, at "
                 f"{rate_text(point.rate)} req/s."
             )
     return findings
+
+
+def _caveats(answer: BreakEven) -> str:
+    rates: dict[str, list[str]] = {}
+    for point in answer.cheapest:
+        rates.setdefault(point.caveat, []).append(rate_text(point.rate))
+    said = [f"At {_span(own[0], own[-1])} req/s: {text}" for text, own in rates.items() if text]
+    return " ".join(said[:_MOST_CAVEATS])
+
+
+def _trust(answer: BreakEven) -> str:
+    """The plan below speaks only for its own device."""
+    doubted = dict.fromkeys(p.device for p in answer.cheapest if p.trust.level == "extrapolated")
+    unbuilt = [curve.device for curve in answer.curves if curve.kind == "pim" and curve.points]
+    sentences = [f"The figures for {', '.join(doubted)} are extrapolated."] * bool(doubted)
+    sentences += [f"{name} is unbuilt hardware, checked against a simulator." for name in unbuilt]
+    return " ".join(sentences)
 
 
 def _one_device(answer: BreakEven) -> str:

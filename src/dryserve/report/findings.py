@@ -10,6 +10,11 @@ from dryserve.results.schema import Result
 from dryserve.results.slo import Target
 
 Findings = dict[str, str]  # A short label, and its sentence.
+# What a replica is made of and how it is bought, which its label and its price tell.
+_NOT_SETTINGS = tuple(
+    f"deployment.{key}"
+    for key in ("engine.name", "cpu.instance", "pim.devices", "pim.mapping", "owned", "buy", "usd_")
+)
 
 
 class Headline(NamedTuple):
@@ -89,7 +94,10 @@ def price_source(candidate: Candidate) -> str:
 def settings(candidate: Candidate) -> str:
     """Those that the search chose and that the label does not show."""
     shown = ("device", "tp", "pp", "ep", "replicas", "max_model_len")
-    chosen = {key.rpartition(".")[2]: value for key, value in candidate.chosen.items()}
+    keys = {
+        key: value for key, value in candidate.chosen.items() if not key.startswith(_NOT_SETTINGS)
+    }
+    chosen = {key.rpartition(".")[2]: value for key, value in keys.items()}
     return ", ".join(f"{key} {as_text(value)}" for key, value in chosen.items() if key not in shown)
 
 

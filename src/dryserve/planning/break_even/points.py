@@ -20,6 +20,7 @@ from dryserve.planning.trial import Draw, Trial
 from dryserve.scenario.load import as_written, load
 
 _S_PER_HOUR = 3600
+_LESS_PRECISE = " A lower precision can change the model's answers, so check their quality."
 
 
 def point_of(traffic: Traffic, usage: Usage, rate: float, held: Held) -> Point:
@@ -41,7 +42,8 @@ def point_of(traffic: Traffic, usage: Usage, rate: float, held: Held) -> Point:
         usd_per_million_tokens=usd_per_hour / per_hour * 1e6 if per_hour else None,
         held_at_rate=held.rate,
         seeds=sorted({trial.scenario["seed"] for trial in held.found.trials}),
-        caveat=held.found.trials[0].caveat,
+        caveat=(held.found.trials[0].caveat + _LESS_PRECISE * bool(sized.option.narrowed)).strip(),
+        trust=result.trust,
         scenario=as_written(heavier(load(trial.scenario), rate / held.rate)),
     )
 
