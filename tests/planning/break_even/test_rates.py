@@ -91,6 +91,12 @@ def test_stages_are_scaled_to_that_mean_and_keep_their_times():
     ]
 
 
+def test_a_spike_adds_to_the_requests_that_are_paid_for():
+    spike = {"start_s": 0, "duration_s": 100, "factor": 3}
+    traffic = traffic_of(LENGTHS | {"duration_s": 400, "spikes": [spike]})
+    assert traffic.requests_per_s(2, None) == pytest.approx(2 * (3 * 100 + 300) / 400)
+
+
 def test_a_trace_is_replayed_at_that_mean(tmp_path):
     path = tmp_path / "trace.csv"
     rows = "".join(f"{n / 2},100,4\n" for n in range(201))

@@ -37,18 +37,25 @@ class Traffic:
     def __init__(self, base: dict[str, Any]) -> None:
         self.scenario = load(base)
         self.is_steady = is_steady(self.scenario)
-        self.given_rate = float(f"{sum(map(self._rate_of, self.scenario.streams())):.6g}")
-        self._scale = Scale(self.scenario)
+        self._rates = list(map(self._rate_of, self.scenario.streams()))
+        self.given_rate = float(f"{sum(self._rates):.6g}")
         self.scales_alike = (
-            self.is_steady and self._scale.is_plain
+            self.is_steady and Scale(self.scenario).is_plain
         )  # The same requests at any rate.
 
     def at(self, rate: float) -> dict[str, Any]:
         return written(heavier(self.scenario, rate / self.given_rate))
 
     def requests_per_s(self, rate: float, trial: Trial) -> float:
-        """Sessions, spikes and part of a cycle make it differ from the rate."""
-        return rate if self._scale.is_plain else trial.rate
+        """On average. Only a run can tell it for sessions."""
+        streams = self.scenario.streams()
+        if any(stream.session for _, stream in streams):
+            return trial.rate
+        means = (
+            _mean_rate(stream) if stream.cycle or stream.spikes else self._rates[index]
+            for index, (_, stream) in enumerate(streams)
+        )
+        return sum(means) * rate / sum(self._rates)
 
     def check_lowest(self, rate: float) -> None:
         """Traffic with a shape in time keeps its window, so a lower rate sends fewer requests."""
@@ -73,8 +80,7 @@ class Traffic:
         if stream.rate:
             return stream.rate
         if stream.stages:
-            sent = sum(stage.rate * stage.duration_s for stage in stream.stages)
-            return sent / sum(stage.duration_s for stage in stream.stages)
+            return _mean_rate(stream)
         sample = Sample(with_streams(self.scenario, [stream]), MAX_TOKENS)
         if not sample.sending_s:
             raise InputError(
@@ -82,3 +88,8 @@ class Traffic:
                 f"{place} has no rate to scale."
             )
         return (len(sample.requests) - 1) / sample.sending_s
+
+
+def _mean_rate(stream: Workload) -> float:
+    stages = list(stages_of(stream))
+    return sum(rate * time_s for rate, time_s in stages) / sum(time_s for _, time_s in stages)
