@@ -52,7 +52,10 @@ def test_a_sweep_of_an_encoders_load_is_costed_by_its_input():
     sweep = dryserve.sweep(given, {"workload.rate": [1, 10]}, processes=1)
     assert "rate 10, at $" in sweep_headline(sweep).rest
     assert sweep_headline(sweep).rest.endswith("per million input tokens.")
-    assert "Input, tokens/s" in sweep_page(sweep)
+    page = sweep_page(sweep)
+    assert "Input, tokens/s" in page
+    assert "P99 E2E, ms" in page
+    assert "P99 TTFT" not in page
 
 
 def point(device, rate, usd_per_hour):

@@ -3,8 +3,9 @@
 from typing import Literal, NamedTuple
 
 from dryserve.planning.answers import Candidate, Capacity, Plan
+from dryserve.report.buying_lines import buying_facts
 from dryserve.report.headline import WHAT_BINDS
-from dryserve.report.tokens import counted_in, usd_per_million
+from dryserve.report.tokens import counted_in, main_p99, usd_per_million
 from dryserve.results.figures import counted, dollars, figure
 from dryserve.results.schema import Result
 from dryserve.results.slo import Target
@@ -44,13 +45,15 @@ def plan_findings(plan: Plan) -> Findings:
     per_token = ""
     if (usd := usd_per_million(best.result)) is not None:
         per_token = f", {dollars(usd)} per million {counted_in([best.result])} tokens"
+    name, ms = main_p99(best.result)
     findings = {
-        "Latency": _held(best.targets) or f"P99 TTFT is {figure(best.result.ttft_ms.p99)} ms",
+        "Latency": _held(best.targets) or f"{name} is {figure(ms)} ms",
         "Cost": (
             f"{dollars(best.usd_per_hour)} an hour, {dollars(best.usd_per_month)} a month"
             f"{per_token}"
         ),
         "Price": f"{dollars(unit_price(best))} a {unit(best)}-hour ({price_source(best)})",
+        **buying_facts(best.result),
         "Settings": settings(best),
         "Headroom": _headroom(plan),
         "Slower steps": _slower_steps(plan),

@@ -11,7 +11,7 @@ from dryserve.planning.answers import Capacity, Plan
 from dryserve.report import findings
 from dryserve.report.facts import fact_lines
 from dryserve.report.terminal import show_doubts, show_notes
-from dryserve.report.tokens import usd_per_million
+from dryserve.report.tokens import usd_per_million, usual_metrics
 from dryserve.results.figures import dollars, figure
 from dryserve.results.slo import Target
 from dryserve.simulation import Run
@@ -55,10 +55,12 @@ def show_capacity(capacity: Capacity, run: Run | None, console: Console) -> None
     if run is None:
         show_notes("Note: ", capacity.notes, console)
         return
-    table = new_table("req/s", [*(f"{t.name}, ms" for t in capacity.targets)] or ["P99 TTFT, ms"])
+    metric = usual_metrics([run.result])[0]
+    names = [target.name for target in capacity.targets] or [f"P99 {metric.upper()}"]
+    table = new_table("req/s", [f"{name}, ms" for name in names])
     table.add_column("Holds")
     for point in capacity.curve:
-        cells = target_cells(point.targets) or [Text(figure(point.latency_ms["ttft_p99"]))]
+        cells = target_cells(point.targets) or [Text(figure(point.latency_ms[f"{metric}_p99"]))]
         table.add_row(figure(point.rate), *cells, "no" if point.why_not else "yes")
     for part in (table, fact_lines(run)):
         console.print()

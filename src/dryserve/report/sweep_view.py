@@ -7,7 +7,7 @@ from dryserve.planning.answers import Row, Sweep, Tuning
 from dryserve.report import findings, sweep_findings as words
 from dryserve.report.search_view import new_table, show_verdict
 from dryserve.report.terminal import show_notes
-from dryserve.report.tokens import counted_in, usd_per_million
+from dryserve.report.tokens import usd_per_million, usual_metrics
 from dryserve.results.figures import counted, dollars, figure
 
 _BEST_TRIALS = 5
@@ -25,9 +25,8 @@ def _show_sweep(sweep: Sweep, console: Console) -> None:
     if not sweep.rows:
         return
     targeted = [(t.metric, t.statistic) for row in sweep.rows for t in row.targets if not t.stream]
-    latencies = list(dict.fromkeys(targeted)) or [("ttft", "p99"), ("tpot", "p99")]
-    if not targeted and counted_in(row.result for row in sweep.rows) == "input":
-        latencies.pop()
+    usual = usual_metrics(row.result for row in sweep.rows)
+    latencies = list(dict.fromkeys(targeted)) or [(metric, "p99") for metric in usual]
     first, *others = words.short_keys(sweep.keys)
     headings = [f"{stat.replace('p', 'P')}\n{metric.upper()}, ms" for metric, stat in latencies]
     table = new_table(first, [*others, "req/s", *headings, "$ per M\ntokens"])

@@ -14,6 +14,17 @@ def counted_in(results: Iterable[Result | None]) -> Tokens:
     return "input" if only_reads else "output"
 
 
+def usual_metrics(results: Iterable[Result | None]) -> tuple[str, ...]:
+    """The latencies to show where there is no target, the main one first."""
+    return ("e2e",) if counted_in(results) == "input" else ("ttft", "tpot")
+
+
+def main_p99(result: Result) -> tuple[str, float | None]:
+    """Its name, and its value in ms."""
+    metric = usual_metrics([result])[0]
+    return f"P99 {metric.upper()}", getattr(result, f"{metric}_ms").p99
+
+
 def usd_per_million(result: Result) -> float | None:
     cost = result.cost
     if counted_in([result]) == "input":

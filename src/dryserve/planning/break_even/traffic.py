@@ -39,9 +39,8 @@ class Traffic:
         self.is_steady = is_steady(self.scenario)
         self._rates = list(map(self._rate_of, self.scenario.streams()))
         self.given_rate = float(f"{sum(self._rates):.6g}")
-        self.scales_alike = (
-            self.is_steady and Scale(self.scenario).is_plain
-        )  # The same requests at any rate.
+        # Whether it sends the same requests at any rate.
+        self.scales_alike = self.is_steady and Scale(self.scenario).is_plain
 
     def at(self, rate: float) -> dict[str, Any]:
         return written(heavier(self.scenario, rate / self.given_rate))

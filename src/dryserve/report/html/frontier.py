@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from dryserve.report.tokens import main_p99
 from dryserve.results.schema import Result
 from dryserve.results.slo import Target
 
@@ -28,8 +29,8 @@ def frontier(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
 def latencies(options: list[Option]) -> tuple[str, list[float], float | None]:
     """One measure for all: its name, each option's value, and its limit."""
     if not all(option.targets for option in options):
-        values = [option.result.ttft_ms.p99 for option in options]
-        return "P99 TTFT, ms", [math.inf if ms is None else ms for ms in values], None
+        values = [main_p99(option.result) for option in options]
+        return f"{values[0][0]}, ms", [math.inf if ms is None else ms for _, ms in values], None
     kinds = {(target.name, target.limit_ms) for option in options for target in option.targets}
     if len(kinds) == 1:
         name, limit_ms = kinds.pop()

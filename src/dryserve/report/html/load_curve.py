@@ -9,6 +9,7 @@ from dryserve.report.html.parts import Chart
 from dryserve.report.html.plot import Rule, limit_rules, plot
 from dryserve.report.html.traces import Dot, line, marks
 from dryserve.report.html.words import amount, duration, sentence
+from dryserve.report.tokens import usual_metrics
 from dryserve.results.figures import figure
 from dryserve.results.slo import Target
 
@@ -17,11 +18,12 @@ _MOST_CHARTS = 6
 
 
 def load_charts(capacity: Capacity, *, is_planned: bool = False) -> list[Chart]:
-    """One for each target. With none, P99 TTFT and P99 TPOT. A plan marks its own load too."""
+    """One for each target. With none, the usual P99s. A plan marks its own load too."""
     curve = sorted(capacity.curve, key=lambda load: load.scale)
     targets = {target.name: target for load in curve for target in load.targets}
     shown = list(targets.values())[:_MOST_CHARTS]
-    shown = shown or [Target(metric, "p99", math.inf, 0.0) for metric in ("ttft", "tpot")]
+    usual = usual_metrics([capacity.result])
+    shown = shown or [Target(metric, "p99", math.inf, 0.0) for metric in usual]
     return [
         _chart(capacity, curve, target, is_planned)
         for target in shown

@@ -17,7 +17,7 @@ from dryserve.report.html.load_curve import load_charts
 from dryserve.report.html.parts import Cell, Chart, Section, Table, Tile, cells
 from dryserve.report.html.run_tables import latency_cell
 from dryserve.report.html.words import sentence, trust_line
-from dryserve.report.tokens import counted_in, usd_per_million
+from dryserve.report.tokens import counted_in, main_p99, usd_per_million
 from dryserve.results.figures import counted, dollars, figure
 
 _IN_TILES = ("Cost", "Price")
@@ -117,7 +117,7 @@ def _candidate_table(candidates: list[Candidate]) -> Table:
                 Cell(dollars(candidate.usd_per_hour), detail=price_source(candidate)),
                 Cell(dollars(candidate.usd_per_month)),
                 Cell(dollars(usd_per_million(candidate.result))),
-                *(latencies or cells(figure(candidate.result.ttft_ms.p99))),
+                *(latencies or cells(figure(main_p99(candidate.result)[1]))),
                 Cell(level, "" if level == "validated" else "muted"),
             ]
         )
@@ -125,7 +125,7 @@ def _candidate_table(candidates: list[Candidate]) -> Table:
         "An hour",
         "A month",
         "A million tokens",
-        *(f"{n}, ms" for n in names or ["P99 TTFT"]),
+        *(f"{n}, ms" for n in names or [main_p99(candidates[0].result)[0]]),
     ]
     return Table(["Deployment", *figures, "Trust"], rows, range(1, 1 + len(figures)))
 

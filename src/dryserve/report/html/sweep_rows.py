@@ -12,7 +12,7 @@ from dryserve.report.html.parts import Cell, Chart, Table, cells
 from dryserve.report.html.run_tables import latency_cell
 from dryserve.report.html.words import duration, sentence
 from dryserve.report.sweep_findings import cost_of, cost_unit, fault_of, row_name, verdict_of
-from dryserve.report.tokens import counted_in, tokens_per_s, usd_per_million
+from dryserve.report.tokens import counted_in, tokens_per_s, usd_per_million, usual_metrics
 from dryserve.results.figures import dollars, figure
 from dryserve.results.schema import Result
 from dryserve.results.slo import Target
@@ -43,7 +43,7 @@ def metrics(rows: list[Row]) -> list[Metric]:
     """Every target, and the P99 of TTFT and TPOT if those have none; then throughput and cost."""
     targets = {target.name: target for row in rows for target in row.targets}
     tokens = counted_in(row.result for row in rows)
-    usual = ("ttft", "tpot") if tokens == "output" else ("ttft",)
+    usual = () if tokens == "input" and targets else usual_metrics(row.result for row in rows)
     free = [m for m in usual if all(t.metric != m for t in targets.values())]
     shown = [*targets.values(), *(Target(metric, "p99", math.inf, 0.0) for metric in free)]
     return [
