@@ -8,6 +8,10 @@ from dryserve.catalog.pims import pims
 from dryserve.hardware.pim.cost import controller_usd, die_usd, engineering_usd
 from dryserve.hardware.pim.instructions import Instructions
 from dryserve.hardware.pim.system import System
+from dryserve.scenario.pim import PimSystem
+
+from pim.parts import GIB, at_once, refused, served, started, system
+from support import ROOT
 
 from pim.parts import GIB, at_once, refused, served, started, system
 
@@ -132,3 +136,9 @@ def test_a_changed_design_is_named_among_the_assumptions():
 )
 def test_bad_parameters_are_refused(pim, words):
     assert words in refused(pim=pim)
+
+
+def test_every_key_is_documented():
+    page = (ROOT / "docs" / "cent.md").read_text()
+    keys = [*PimSystem.__struct_fields__, *(key for keys in CENT.design.values() for key in keys)]
+    assert [key for key in keys if f"`{key}`" not in page] == []
