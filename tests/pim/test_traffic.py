@@ -8,6 +8,8 @@ import pytest
 import dryserve
 from dryserve.cluster.pool import Pool
 from dryserve.hardware.gpu.constants import constants
+from dryserve.planning.brief import brief_of
+from dryserve.planning.space import space_of
 from dryserve.results.work_floor import WorkFloor
 from dryserve.scenario.load import load
 from dryserve.simulation import run
@@ -107,14 +109,30 @@ def test_the_verdict_follows_the_slots(load, verdict):
     assert said == [verdict] * bool(verdict)
 
 
+def test_prompts_that_are_under_way_are_no_backlog():
+    """At half of the load, 40 of 80 slots are in a prompt, for a third of the run."""
+    evenly = {"rate": 40 / (100 * 0.055), "requests": 120, "burstiness": float("inf")}
+    result = served("70b", evenly | {"input_tokens": 100, "output_tokens": 1})
+    assert not result.overloaded
+    assert not any("falls behind" in warning for warning in result.warnings)
+
+
 def test_prefill_rate_is_a_token_for_each_slot_in_a_round():
     pool = Pool(load(cent(**FOUR_SLOTS)), 0, constants())
     assert pool.prefill_tokens_per_s() == pytest.approx(64 * SHORT_RATE, rel=0.03)
 
 
 def test_capacity_is_the_slots_over_a_querys_time():
-    evenly = {"requests": 300, "burstiness": float("inf")} | SHORT
+    evenly = {"burstiness": float("inf"), "input_tokens": 3, "output_tokens": 2}
     found = dryserve.capacity(
-        cent(workload=evenly, slo={"ttft_p99_ms": 100}, **FOUR_SLOTS), processes=1
+        cent(workload=evenly, slo={"ttft_mean_ms": 10}, **FOUR_SLOTS), processes=1
     )
-    assert found.rate == pytest.approx(SHORT_RATE, rel=0.05)
+    assert found.rate == pytest.approx(SHORT_RATE * 64 / 4, rel=0.05)
+
+
+def test_a_plan_passes_over_a_system_that_would_cut_answers_short():
+    """In one group of eight devices, the 70B model's weights leave room for 364 tokens."""
+    workload = {"rate": 0.05, "input_tokens": 340, "output_tokens": 40}
+    space = space_of(brief_of(cent("70b", workload) | {"search": {"tp": [8]}}), "CENT")
+    assert min(option.hardware["deployment.pim.devices"] for option in space.options) == 16
+    assert "holds 364 tokens" in space.refusals[0][1]
