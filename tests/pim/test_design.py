@@ -13,8 +13,6 @@ from dryserve.scenario.pim import PimSystem
 from pim.parts import GIB, at_once, refused, served, started, system
 from support import ROOT
 
-from pim.parts import GIB, at_once, refused, served, started, system
-
 CENT = pims()[0]
 
 
