@@ -2,6 +2,9 @@ import pytest
 from on_cpus import GIB, LLAMA_CPP, server, started
 
 from dryserve import InputError
+from dryserve.catalog.cpus import cpus
+from dryserve.hardware.cpu.constants import cpu_constants
+from dryserve.hardware.cpu.machine import usual_read_gb_per_s
 from dryserve.scenario.schema import Prices
 
 from support import LLAMA_70B, detailed, refusal, simulate
@@ -18,7 +21,8 @@ def assumed(replica):
 def test_with_no_keys_a_replica_is_one_socket():
     replica = server()
     machine = replica.share.machine
-    assert (machine.cores, machine.numa_nodes, machine.read_gb_per_s) == (48, 1, 236.8)
+    assert (machine.cores, machine.numa_nodes) == (48, 1)
+    assert machine.read_gb_per_s == pytest.approx(236.8)
     for key in ("cpu.cores", "cpu.memory_gb_per_s", "cpu.memory_gib"):
         assert key in assumed(replica)
 
@@ -33,9 +37,18 @@ def test_bandwidth_grows_with_cores_until_a_numa_node_has_no_more():
     def gb_per_s(cores):
         return server("Xeon-6975P-C", cpu={"cores": cores}).share.machine.read_gb_per_s
 
-    assert gb_per_s(8) == pytest.approx(2 * gb_per_s(4))
-    assert gb_per_s(24) == gb_per_s(32) == pytest.approx(610.5 / 3)
+    assert gb_per_s(2) == pytest.approx(2 * gb_per_s(1), rel=0.02)
+    assert gb_per_s(16) == pytest.approx(170, rel=0.1)  # As two clouds' VMs read.
+    assert gb_per_s(32) == pytest.approx(610.5 / 3)
     assert gb_per_s(192) == pytest.approx(2 * 610.5)
+
+
+@pytest.mark.parametrize("cpu", cpus(), ids=lambda cpu: cpu.name)
+def test_another_core_adds_bandwidth_and_none_beats_the_channels(cpu):
+    rates = [usual_read_gb_per_s(cpu, n, cpu_constants()) for n in range(1, 2 * cpu.cores + 1)]
+    assert rates == sorted(rates)
+    assert rates[cpu.cores - 1] < cpu.memory_gb_per_s
+    assert rates[-1] == pytest.approx(2 * rates[cpu.cores - 1])
 
 
 @pytest.mark.parametrize(

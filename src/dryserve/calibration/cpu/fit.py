@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -12,6 +13,7 @@ from scipy.optimize import least_squares
 from dryserve.calibration.cpu.cases import Case
 from dryserve.catalog.cpus import cpus
 from dryserve.hardware.cpu.constants import CpuConstants, EngineConstants
+from dryserve.hardware.cpu.machine import shared_read_gb_per_s
 
 Name = tuple[str, ...]  # A path into `EngineConstants`.
 
@@ -43,7 +45,7 @@ _OWN_SECTION = {"llama.cpp": "crossing", "vllm": "host"}
 _LIMITS = {"bandwidth_share": (0.1, 1.0), "sharpness": (1.0, 8.0)}  # None may beat the physics.
 _PRIOR_WEIGHT = 0.03  # Being e times off a prior costs what a run that is 3% off does.
 _OUTLIER = 0.1  # An error beyond this share counts less than its square.
-_SMALL_SHARE = 0.5  # A VM with up to this share of a NUMA node's cores is bound by its cores.
+_CORE_GB_PER_S = [tenths / 10 for tenths in range(10, 500)]  # Those that are tried.
 
 
 def fit_all(cases: Sequence[Case]) -> CpuConstants:
@@ -77,13 +79,23 @@ def fit_engine(engine: str, cases: Iterable[Case]) -> EngineConstants:
 
 
 def fit_core_bandwidth(cases: Iterable[Case]) -> dict[str, float]:
-    """The median over the small VMs of each family."""
-    by_family: dict[str, dict[str, float]] = {}
+    """By family, from one reading for each instance."""
+    by_family: dict[str, dict[str, Case]] = {}
     for case in cases:
-        run, cpu = case.run, case.server.device
-        if run.cores <= _SMALL_SHARE * cpu.cores / cpu.numa_nodes:
-            by_family.setdefault(cpu.family, {})[run.instance] = run.read_bw_gbs / run.cores
-    return {family: _rounded(median(own.values())) for family, own in sorted(by_family.items())}
+        by_family.setdefault(case.server.device.family, {})[case.run.instance] = case
+
+    def misfit(alone: float, own: Iterable[Case]) -> float:
+        total = 0.0
+        for case in own:
+            run, cpu = case.run, case.server.device
+            usual = shared_read_gb_per_s(cpu, run.cores, alone, cpu.read_gb_per_s or 0.0)
+            total += abs(math.log(usual / run.read_bw_gbs))
+        return total
+
+    return {
+        family: min(_CORE_GB_PER_S, key=partial(misfit, own=own.values()))
+        for family, own in sorted(by_family.items())
+    }
 
 
 def _as_constants(names: list[Name], values: Iterable[float]) -> EngineConstants:

@@ -68,7 +68,7 @@ class EngineConstants(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 class CpuConstants(Struct, frozen=True, kw_only=True):
     engines: dict[str, EngineConstants]
-    core_gb_per_s: dict[str, float]  # What one core of a VM reads, by family.
+    core_gb_per_s: dict[str, float]  # What a core reads with no other at work, by family.
     read_share: float  # Of a socket's datasheet bandwidth, where no read test is listed.
 
 

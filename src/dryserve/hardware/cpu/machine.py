@@ -37,7 +37,16 @@ def usual_numa_nodes(cpu: Cpu, cores: int) -> int:
 
 
 def usual_read_gb_per_s(cpu: Cpu, cores: int, table: CpuConstants) -> float:
-    """A core has only so many reads in flight, and a NUMA node only so many channels."""
     socket = cpu.read_gb_per_s or table.read_share * cpu.memory_gb_per_s
-    core = max(table.core_gb_per_s.get(cpu.family, 0.0), socket / cpu.cores)
-    return min(cores * core, usual_numa_nodes(cpu, cores) * socket / cpu.numa_nodes)
+    return shared_read_gb_per_s(cpu, cores, table.core_gb_per_s.get(cpu.family, 0.0), socket)
+
+
+def shared_read_gb_per_s(cpu: Cpu, cores: int, alone: float, socket: float) -> float:
+    """A core has only so many reads in flight, and each waits longer as its node's channels fill.
+
+    So a core's rate falls smoothly from what it gets `alone` to its part of the `socket`.
+    """
+    used_share = cores * cpu.numa_nodes / cpu.cores / usual_numa_nodes(cpu, cores)
+    crowded = socket / cpu.cores
+    alone = max(alone, crowded)
+    return cores * alone / math.sqrt(1 + used_share**2 * ((alone / crowded) ** 2 - 1))
