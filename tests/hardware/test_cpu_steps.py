@@ -130,6 +130,20 @@ def test_amx_prefills_several_times_faster_than_avx512():
     assert 2.5 < ice_lake / with_amx < 5  # Measured: 3.6.
 
 
+def test_llama_cpp_multiplies_experts_without_amx():
+    ice_lake, with_amx = (
+        step_s(server(device, model=MIXTRAL, cpu={"cores": 8}, **LLAMA_CPP), (512, 512))
+        for device in ("Xeon-8375C", "Xeon-8488C")
+    )
+    assert 0.9 < ice_lake / with_amx < 1.3  # The experts have 89% of the products.
+
+
+@pytest.mark.parametrize(("device", "peaks"), [("Xeon-8375C", 4), ("Xeon-8488C", 2)])
+def test_vllm_multiplies_int8_as_much_faster_as_its_peak_is(device, peaks):
+    wide, narrow = (server(device, weight_dtype=dtype).timer() for dtype in ("bf16", "int8"))
+    assert wide.product_s_per_token / narrow.product_s_per_token == pytest.approx(peaks)
+
+
 def test_spanning_numa_nodes_costs_llama_cpp_and_vllm_needs_tp_to_use_them():
     def decode_s(nodes, **keys):
         share = {"cores": 48, "memory_gb_per_s": 240, "numa_nodes": nodes}

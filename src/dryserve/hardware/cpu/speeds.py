@@ -39,16 +39,18 @@ def speeds_of(machine: Machine, work: Work, engine: str, tp: int, table: EngineC
     crossing = table.crossing or _NO_CROSSING
     threads, used_share, read_gb_per_s = machine.threads(engine), 1.0, machine.read_gb_per_s
     peak = cpu.int8_per_cycle if work.in_int8 else cpu.bf16_per_cycle
-    attention_peak, vector_share = cpu.bf16_per_cycle, 0.0
+    attention_peak, vector_share, extra_cycles = cpu.bf16_per_cycle, 0.0, kernels.cycles_per_flop
     if engine == "vllm":
         used_share, read_gb_per_s = tp / nodes, read_gb_per_s / nodes
-    else:  # It has tile kernels for Q8_0 and the K-formats only, and none for attention.
+        extra_cycles *= cpu.bf16_per_cycle / peak  # Assumed: int8 gets bf16's share of its peak.
+    else:  # It has tile kernels for Q8_0 and the K-formats, and none for attention or experts.
         attention_peak = cpu.fp32_per_cycle
         peak = peak if work.in_int8 else cpu.fp32_per_cycle
         if cpu.isa == "amx":
-            vector_share = work.weights.fallback_share if work.in_int8 else 1.0
+            tiled_share = (1 - work.weights.fallback_share) * (1 - work.routed_flops / work.flops)
+            vector_share = 1 - tiled_share if work.in_int8 else 1.0
     vectors = table.kernels[table.measured_isa("avx512")]
-    flop_cycles = (1 - vector_share) * kernels.cycles_per_flop
+    flop_cycles = (1 - vector_share) * extra_cycles
     flop_cycles += 1 / peak + vector_share * vectors.cycles_per_flop
 
     cycle_s = 1e-9 / machine.ghz

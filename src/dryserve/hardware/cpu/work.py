@@ -29,6 +29,7 @@ class Work(Struct, frozen=True, kw_only=True):
     reach: int
     chunked: bool
     expert_share: float  # Of the routed experts, those that one token picks.
+    routed_flops: float  # Their part of `flops`.
 
 
 def work_of(model: Model, tp: int = 1) -> Work:
@@ -64,4 +65,5 @@ def work_of(model: Model, tp: int = 1) -> Work:
         reach=window.tokens if window else 0,
         chunked=bool(window and window.chunked),
         expert_share=share,
+        routed_flops=2 * share * model.routed_weights(tp),
     )
