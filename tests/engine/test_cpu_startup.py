@@ -70,6 +70,24 @@ def test_the_price_is_that_of_the_cheapest_instance_that_would_do(keys, prices, 
     assert (rental and rental.usd_per_hour) == usd
 
 
+@pytest.mark.parametrize(
+    ("keys", "usd"),
+    [
+        ({**LLAMA_CPP, "max_model_len": 2048}, 0.357),  # 4.6 GiB and 1: c7i.2xlarge has 16.
+        ({**LLAMA_CPP, "max_model_len": 8192, "max_num_seqs": 40}, 0.8064),  # And 40.
+        ({"kv_cache_memory_bytes": 100 * GIB}, 1.6128),
+    ],
+)
+def test_the_priced_instance_holds_the_cache_that_was_asked_for(keys, usd):
+    replica = server(cpu={"cores": 4}, **keys)
+    assert replica.rental(Prices(provider="aws"), False).usd_per_hour == usd
+    assert "covers the cache only" not in assumed(replica)
+
+
+def test_a_price_that_leaves_out_the_cache_says_so():
+    assert "covers the cache only" in assumed(server(cpu={"cores": 4}, **LLAMA_CPP))
+
+
 def test_an_unknown_provider_is_refused():
     with pytest.raises(InputError, match=r"prices\.provider"):
         server().rental(Prices(provider="awz"), False)
@@ -186,6 +204,8 @@ def test_what_was_not_measured_is_said():
         ({"weight_dtype": "fp16"}, "timed as bf16"),
         ({"cpu": {"cores": 96}}, "uses 1 of the 2 NUMA nodes"),
         ({"cpu": {"memory_gb_per_s": 900}}, "above the 281.6"),
+        ({**LLAMA_CPP, "cpu": {"cores": 96, "numa_nodes": 1}}, "need 2 sockets"),
+        ({"gpu_memory_utilization": 0.1}, "a share of a guessed 192 GiB"),
         ({"model": ENCODER, "block_size": 32}, "keeps no KV cache"),
         ({**LLAMA_CPP, "ubatch_size": 4096}, "lowers ubatch_size"),
         ({**LLAMA_CPP, "max_model_len": 200_000}, "was trained for"),
@@ -210,6 +230,7 @@ def test_warnings(keys, text):
         ({"cpu": {"memory_gib": 32}, "max_model_len": 131_072}, "Lower it to"),
         ({"cpu": {"memory_gib": 32}, "kv_cache_memory_bytes": 30 * GIB}, "asks for 30.0 GiB"),
         ({"cpu": {"memory_gib": 32}, "gpu_memory_utilization": 0.2}, "KV cache of 0.0 GiB"),
+        ({"cpu": {"memory_gib": 18}}, "grows with gpu_memory_utilization"),
         ({"tp": 2}, "one rank on each NUMA node"),
         ({"tp": 3, "cpu": {"numa_nodes": 3}}, "heads do not divide by 3"),
         ({"pp": 2}, "deployment.pp"),
@@ -221,8 +242,8 @@ def test_warnings(keys, text):
         ({"ubatch_size": 64}, "does not exist in vLLM"),
         ({**LLAMA_CPP, "tp": 2}, "one process"),
         ({**LLAMA_CPP, "weight_dtype": "int4"}, "cannot load"),
-        ({**LLAMA_CPP, "block_size": 32}, "block_size does not exist in llama.cpp"),
-        ({**LLAMA_CPP, "kv_cache_dtype": "fp8"}, "kv_cache_dtype does not exist in llama.cpp"),
+        ({**LLAMA_CPP, "block_size": 32}, "block_size is not modelled in llama.cpp"),
+        ({**LLAMA_CPP, "kv_cache_dtype": "fp8"}, "kv_cache_dtype is not modelled in llama.cpp"),
         ({**LLAMA_CPP, "max_num_seqs": 257}, "at most 256 slots"),
         (
             {**LLAMA_CPP, "model": ENCODER, "ubatch_size": 512, "max_num_batched_tokens": 1024},

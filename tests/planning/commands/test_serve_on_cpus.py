@@ -67,6 +67,27 @@ def test_vllm_on_cpus_is_told_its_ranks_and_to_leave_fp16():
     assert says(serve(weight_dtype="fp8", **keys), "Put a checkpoint in fp8")
 
 
+@pytest.mark.parametrize(
+    ("keys", "gib"),
+    [({"kv_cache_memory_bytes": 8 * 2**30}, 8), ({}, 14)],  # Half of 32 GiB does not fit.
+)
+def test_older_vllm_is_told_the_size_of_its_cache_by_the_environment(keys, gib):
+    text = serve(version="0.19.1", **C8G, **keys).text
+    assert text.startswith(f"VLLM_CPU_KVCACHE_SPACE={gib} vllm serve")
+    assert "--kv-cache-memory-bytes" not in text
+    assert serve(**C8G, **keys).text.startswith("vllm serve")
+
+
+def test_llama_server_is_told_nothing_that_is_only_for_python_engines():
+    keys = {"model": "deepseek-ai/DeepSeek-V2-Lite", "enable_chunked_prefill": True}
+    (note,) = serve(**keys, **C8G, **LLAMA_CPP).notes
+    assert "GGUF file" in note
+
+
+def test_with_unknown_memory_the_command_says_what_the_slots_take():
+    assert says(serve(device="Graviton4", **LLAMA_CPP), "64.0 GiB")  # 4 x 131,072 x 128 KiB
+
+
 @pytest.mark.parametrize(("where", "dtype"), [(C8G, "bfloat16"), ({"device": "T4"}, "float16")])
 def test_an_encoder_gets_the_pooling_runner_and_no_flag_of_a_cache(where, dtype):
     command = serve(model=RERANKER, max_num_seqs=32, block_size=32, max_batch_wait_ms=5, **where)

@@ -22,6 +22,7 @@ _KEYS = (
     "max_model_len",
     "enable_prefix_caching",
 )
+TRUE_OF_IT = {"async_scheduling": False, "enable_chunked_prefill": True}  # With no flag.
 OLD_BUILD = "b4753"
 PROMPT_CACHE_BYTES = 8 * 2**30  # Later builds keep idle slots' prompts in this much more memory.
 _SLOTS = {"b9222": 4, OLD_BUILD: 1}
@@ -84,6 +85,7 @@ def start_llama_cpp(model: Model, share: Share, tp: int, flags: Engine) -> Start
         settings=settings,
         memory=memory,
         cache_bytes=cache_bytes(length),
+        is_cache_asked_for=flags.max_model_len is not None,
         pass_tokens=ubatch,
         warnings=warnings + shortened,
     )
@@ -117,10 +119,9 @@ def _check(model: Model, tp: int, flags: Engine) -> None:
         )
     unset, own = asdict(Engine()), (*_KEYS, "name", "version", "max_batch_wait_ms")
     for key, value in asdict(flags).items():
-        is_true_of_it = key == "async_scheduling" and not value
-        if value != unset[key] and key not in own and not is_true_of_it:
+        if key not in own and value not in (unset[key], TRUE_OF_IT.get(key, unset[key])):
             raise InputError(
-                f"{_KEY}.{key} does not exist in llama.cpp. Its keys are {', '.join(_KEYS)}."
+                f"{_KEY}.{key} is not modelled in llama.cpp. Its keys are {', '.join(_KEYS)}."
             )
     if (flags.max_num_seqs or 0) > _MOST_SLOTS:
         raise InputError(

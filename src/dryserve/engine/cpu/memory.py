@@ -39,19 +39,6 @@ class Memory(Struct, frozen=True, kw_only=True):
     def spare(self) -> float:
         return self.total - self.weights - self.overhead
 
-    @property
-    def least_gib(self) -> float:
-        """Of a machine that could start."""
-        return self.parts * (self.weights + self.overhead) / GIB
-
-    def assumptions(self, cache_bytes: float) -> list[str]:
-        if self.is_known:
-            return []
-        return [
-            f"Memory is taken to hold {self.weights / GIB:,.1f} GiB of weights and a KV cache of "
-            f"{cache_bytes / GIB:,.1f} GiB. Set deployment.cpu.memory_gib or instance."
-        ]
-
     def refusal(self, problem: str = "", advice: str = "") -> InputError:
         where = "a NUMA node's" if self.parts > 1 else "its"
         key = "instance" if self.share.instance else "memory_gib"
@@ -69,8 +56,27 @@ class Started(Struct, frozen=True, kw_only=True):
     settings: EngineSettings
     memory: Memory
     cache_bytes: float = 0.0
+    is_cache_asked_for: bool = False  # A key sets its size, so a smaller one would not do.
     pass_tokens: int  # The most that go through the weights at once.
     warnings: list[str]
+
+    @property
+    def least_gib(self) -> float:
+        """Of a machine that could start."""
+        memory, cache_bytes = self.memory, self.cache_bytes * self.is_cache_asked_for
+        return memory.parts * (memory.weights + memory.overhead + cache_bytes) / GIB
+
+    def assumptions(self) -> list[str]:
+        memory = self.memory
+        if memory.is_known:
+            return []
+        note = (
+            f"Memory is taken to hold {memory.weights / GIB:,.1f} GiB of weights and a KV cache of "
+            f"{self.cache_bytes / GIB:,.1f} GiB. Set deployment.cpu.memory_gib or instance."
+        )
+        if self.cache_bytes > memory.spare and not self.is_cache_asked_for:
+            note += " A listed price covers the cache only if max_model_len is set."
+        return [note]
 
 
 def plan_memory(share: Share, model: Model, engine: str, tp: int, pass_tokens: int) -> Memory:
@@ -104,7 +110,9 @@ def longest_that_fits(
     lengths = range(SHORTEST_MODEL_LEN, wanted)
     fitting = bisect_left(lengths, True, key=lambda length: not fits(length))
     if not fitting:
-        raise memory.refusal(f"deployment.engine: {cache} does not fit", advice)
+        raise memory.refusal(
+            f"deployment.engine: there is no room for a request in {cache}", advice
+        )
     longest = lengths[fitting - 1]
     if flags.max_model_len:
         raise memory.refusal(

@@ -63,12 +63,12 @@ class CpuServer(Struct, frozen=True, kw_only=True):
         return None
 
     def rental(self, prices: Prices, spot: bool) -> Rental | None:
-        return self.share.rental(self.started.memory.least_gib, prices, spot)
+        return self.share.rental(self.started.least_gib, prices, spot)
 
     def assumptions(self, table: Constants) -> list[str]:
         cpu, engine, dtype = self.device, self.settings.name, self.model.weight_dtype
         title = nearest_release(None, engine).title
-        notes = self.share.assumptions() + self.started.memory.assumptions(self.started.cache_bytes)
+        notes = self.share.assumptions() + self.started.assumptions()
         notes.append(
             f"No CPU's power was measured. The cores draw {IDLE_SHARE_OF_TDP:.0%} of their share "
             f"of a socket's {cpu.tdp_watts:g} W at rest and {BUSY_SHARE_OF_TDP:.0%} in a step."

@@ -1,5 +1,7 @@
 """From the keys of `deployment.cpu` to a machine, its memory and its price."""
 
+import math
+
 from msgspec import Struct
 
 from dryserve.catalog.cpus import Cpu, Instance, all_instances, instances
@@ -81,14 +83,21 @@ class Share(Struct, frozen=True):
         return notes
 
     def warnings(self) -> list[str]:
-        cpu, given = self.machine.cpu, self.keys.memory_gb_per_s
-        most = -(-self.machine.cores // cpu.cores) * cpu.memory_gb_per_s
-        if not given or given <= most:
-            return []
-        return [
-            f"{_KEY}.memory_gb_per_s is {given:,g}, above the {most:,g} of the memory channels "
-            f"that the catalogue lists for {self.label}."
-        ]
+        machine, given, found = self.machine, self.keys.memory_gb_per_s, []
+        sockets = math.ceil(machine.sockets)
+        if given and given > (most := sockets * machine.cpu.memory_gb_per_s):
+            found.append(
+                f"{_KEY}.memory_gb_per_s is {given:,g}, above the {most:,g} of the memory channels "
+                f"that the catalogue lists for {self.label}."
+                + " If they span sockets, set numa_nodes."
+                * (machine.numa_nodes == 1)
+            )
+        if machine.numa_nodes < sockets:
+            found.append(
+                f"{_KEY}.numa_nodes is 1, but {self.label} need {sockets} sockets. The cost of "
+                "crossing them is left out."
+            )
+        return found
 
     def _offers(self, least_gib: float, provider: str | None) -> list[Instance]:
         listed = instances(self.machine.cpu.name, provider)

@@ -56,12 +56,18 @@ def start_vllm(model: Model, share: Share, tp: int, flags: Engine) -> Started:
     block_size = flags.block_size or _BLOCK_SIZE
     cache = kv_layout(model, Layout(tp), block_size, release, flags.enable_prefix_caching)
     blocks = max(0, int(_cache_bytes(memory, release, flags) // cache.block_bytes))
-    is_sized = memory.is_known or flags.kv_cache_memory_bytes or flags.num_gpu_blocks_override
+    has_size = flags.kv_cache_memory_bytes or flags.num_gpu_blocks_override
+    is_later = release.version in LATER_RELEASES
+    if flags.gpu_memory_utilization and is_later and not memory.is_known and not has_size:
+        overruled.append(
+            f"{_KEY}.gpu_memory_utilization is a share of a guessed {memory.total / GIB:,.0f} GiB, "
+            "and cannot starve the cache. Set deployment.cpu.memory_gib or instance."
+        )
 
     def settings_at(length: int) -> EngineSettings:
         limits = (*batch_limits(flags, defaults, length), length)
         settings = settings_from(flags, release, cache, limits, blocks)
-        if is_sized or release.version in _WITH_FIXED_CACHE:
+        if memory.is_known or has_size or release.version in _WITH_FIXED_CACHE:
             return settings
         # The memory is a guess, and so may not stop or starve the server.
         least = max(_FIXED_CACHE_BYTES // cache.block_bytes, settings.blocks_for_one_request + 1)
@@ -72,16 +78,16 @@ def start_vllm(model: Model, share: Share, tp: int, flags: Engine) -> Started:
         return settings.blocks_for_one_request <= settings.usable_blocks
 
     gib = (flags.num_gpu_blocks_override or blocks) * cache.block_bytes / GIB
+    key = "num_gpu_blocks_override" if flags.num_gpu_blocks_override else "kv_cache_memory_bytes"
+    lever = key if has_size or not is_later else "gpu_memory_utilization"
+    advice = f"The cache grows with {lever}, as far as the memory goes."
     length, shortened = longest_that_fits(
-        memory, flags, fits, f"a KV cache of {gib:,.1f} GiB", "A larger cache would take more."
+        memory, flags, fits, f"a KV cache of {gib:,.1f} GiB", advice
     )
     settings = settings_at(length)
     check_limits(settings)
     cache_bytes = settings.num_gpu_blocks * cache.block_bytes
     if memory.is_known and cache_bytes > memory.spare:
-        key = (
-            "num_gpu_blocks_override" if flags.num_gpu_blocks_override else "kv_cache_memory_bytes"
-        )
         raise memory.refusal(f"{_KEY}.{key} asks for {gib:,.1f} GiB, too much", "Lower it.")
     if flags.block_size and flags.block_size != settings.block_size:
         overruled.append(f"block_size is raised to {settings.block_size}, to hold a layer's state.")
@@ -93,6 +99,7 @@ def start_vllm(model: Model, share: Share, tp: int, flags: Engine) -> Started:
         settings=settings,
         memory=memory,
         cache_bytes=cache_bytes,
+        is_cache_asked_for=bool(has_size or flags.max_model_len),
         pass_tokens=settings.max_num_batched_tokens,
         warnings=warnings + overruled + shortened,
     )
@@ -171,4 +178,5 @@ def _cache_bytes(memory: Memory, release: Release, flags: Engine) -> float:
     if release.version in LATER_RELEASES:
         return memory.spare - memory.total * (1 - (flags.gpu_memory_utilization or _UTILIZATION))
     usual = _FIXED_CACHE_BYTES if release.version in _WITH_FIXED_CACHE else memory.total / 2
-    return min(usual, memory.spare) if memory.is_known else usual
+    most = memory.spare // GIB * GIB  # These releases can be told only whole GiB.
+    return min(usual, most) if memory.is_known else usual

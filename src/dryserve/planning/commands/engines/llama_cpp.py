@@ -2,8 +2,9 @@
 
 from pathlib import PurePath
 
-from dryserve.engine.cpu.llama_cpp import OLD_BUILD, PROMPT_CACHE_BYTES
+from dryserve.engine.cpu.llama_cpp import OLD_BUILD, PROMPT_CACHE_BYTES, TRUE_OF_IT
 from dryserve.engine.cpu.server import CpuServer
+from dryserve.hardware.gpu.memory import GIB
 from dryserve.planning.commands.command import shell_line
 from dryserve.planning.commands.engines.draft import ReplicaDraft
 
@@ -18,6 +19,8 @@ def llama_cpp_text(draft: ReplicaDraft) -> str:
     name, machine = draft.checkpoint.argument, server.share.machine
     kind = _FILE_TYPES.get(server.model.weight_dtype, server.model.weight_dtype.upper())
     file = f"./{PurePath(name).name}-{kind}.gguf"
+    # A GGUF file needs neither the checkpoint's folder nor its code.
+    draft.notes = [note for note in draft.notes if note not in draft.checkpoint.notes]
     draft.notes.append(
         f"{file} stands for the model as a {kind} GGUF file. Download one, or make it with "
         "llama.cpp's convert_hf_to_gguf.py and llama-quantize."
@@ -37,7 +40,12 @@ def llama_cpp_text(draft: ReplicaDraft) -> str:
     left_bytes = memory.spare - server.started.cache_bytes
     if memory.is_known and left_bytes < PROMPT_CACHE_BYTES and not is_old:
         words += ["--cache-ram", int(left_bytes / 2**20)]
-    for key in (*_ALWAYS_WRITTEN, "async_scheduling"):
+    if not memory.is_known and server.started.cache_bytes:
+        draft.notes.append(
+            f"The slots take {server.started.cache_bytes / GIB:,.1f} GiB at start-up. With less "
+            "memory, lower --ctx-size."
+        )
+    for key in (*_ALWAYS_WRITTEN, *TRUE_OF_IT):
         keys.pop(key, None)
     if keys.pop("enable_prefix_caching", True) is False:
         if is_old:

@@ -1,6 +1,10 @@
 """`vllm serve`, whose flags have the names of the scenario's keys."""
 
-from dryserve.catalog.cpus import Cpu
+import math
+
+from dryserve.engine.cpu.server import CpuServer
+from dryserve.engine.cpu.vllm import LATER_RELEASES
+from dryserve.hardware.gpu.memory import GIB
 from dryserve.planning.commands.command import shell_line
 from dryserve.planning.commands.engines.draft import ReplicaDraft
 from dryserve.planning.commands.engines.weights import weight_flags
@@ -35,8 +39,12 @@ def vllm_text(draft: ReplicaDraft) -> str:
         flags.append("--enable-expert-parallel")
     if draft.server.model.pooling:
         flags += ["--runner", "pooling"]
-    if isinstance(draft.server.device, Cpu):
+    if isinstance(draft.server, CpuServer):
         draft.notes.append("It needs vLLM's build for CPUs. The usual wheel is for GPUs.")
+        cache_gib = math.ceil(draft.server.started.cache_bytes / GIB)
+        if cache_gib and release.version not in LATER_RELEASES:  # These heed no flag for its size.
+            words.insert(0, f"VLLM_CPU_KVCACHE_SPACE={cache_gib}")
+            keys.pop("kv_cache_memory_bytes", None)
     flags += weight_flags(draft)
     for key in [key for key in keys if key not in release.later_flags]:
         name, value = key.replace("_", "-"), keys.pop(key)
