@@ -12,7 +12,7 @@ from dryserve.planning.break_even.curves import TIMES_BEST, follow
 from dryserve.planning.break_even.envelope import envelope
 from dryserve.planning.break_even.evidence import Evidence
 from dryserve.planning.break_even.points import changes_in
-from dryserve.planning.break_even.prober import Field
+from dryserve.planning.break_even.prober import Field, Prober
 from dryserve.planning.break_even.rates import GRAIN, between
 from dryserve.planning.option import Option
 from dryserve.planning.trial import Trial
@@ -83,7 +83,7 @@ def test_each_curve_is_the_devices_cheapest_until_it_is_too_dear(market):
     best_usd = {rate: usd(winners[rate]) for rate in GRID if winners[rate]}
     for device in map(str, range(len(market))):
         own = [option for option in options if option.device == device]
-        follow(field, own, best_usd, evidence)
+        follow(Prober(field, own, evidence), best_usd)
         for rate, best in best_usd.items():
             found, least = usd(evidence.settled(rate, device)), least_usd(own, rate)
             assert found == least or (found == math.inf and least > TIMES_BEST * best)
@@ -96,6 +96,14 @@ def test_a_winner_between_two_rates_of_the_grid_is_found():
     assert (first.from_device, first.to_device, second.to_device) == ("0", "1", "0")
     assert first.last_rate <= 3 < first.rate
     assert second.last_rate <= 4 < second.rate
+
+
+@pytest.mark.parametrize(("is_named", "found"), [(False, math.inf), (True, 200)])
+def test_a_dear_device_is_followed_only_if_it_was_named(is_named, found):
+    options, evidence = options_of([[(100, 1.0)]]), Evidence()
+    prober = Prober(Field(TRAFFIC, 50, MOST, Workers(None)), options, evidence)
+    follow(prober, {1: 1.0, 2: 1.0}, is_named)
+    assert [usd(evidence.settled(rate, "0")) for rate in (1, 2)] == [100, found]
 
 
 def test_a_change_between_large_fleets_is_located():

@@ -1,5 +1,6 @@
-"""The searches price owned replicas as if idle, so under load a rented one may be billed less."""
+"""The searches price owned replicas as if idle, so under load another may be billed less."""
 
+from functools import partial
 from itertools import pairwise
 from statistics import median_low
 
@@ -15,15 +16,18 @@ def with_electricity(
 ) -> dict[float, Held | None]:
     """The cheapest by its bill at each rate, and on each side of every change among them."""
     everything = Prober(field, options, evidence)
-    rented = Prober(field, [option for option in options if not option.is_owned], evidence)
+    groups: dict[str | None, list[Option]] = {}  # Each owned device, and all that are rented.
+    for option in options:
+        groups.setdefault(option.device if option.is_owned else None, []).append(option)
+    rivals = [Prober(field, group, evidence) for group in groups.values()]
 
     def cheapest(rate: float) -> Held | None:
         held = everything.cheapest(rate)
         if held is None or not held.sized.option.is_owned:
             return held
-        usd_per_hour = usage.usd_per_hour(rate, held)
-        rival = rented.cheapest(rate, usd_per_hour)
-        return rival if rival and rival.sized.usd_per_hour < usd_per_hour else held
+        billed = partial(usage.usd_per_hour, rate)
+        found = (rival.cheapest(rate, billed(held)) for rival in rivals)
+        return min([held, *filter(None, found)], key=billed)
 
     winners = {rate: cheapest(rate) for rate in rates}
     while middles := [

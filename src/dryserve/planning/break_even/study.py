@@ -11,7 +11,7 @@ from dryserve.planning.break_even.electricity import with_electricity
 from dryserve.planning.break_even.envelope import envelope
 from dryserve.planning.break_even.evidence import Evidence
 from dryserve.planning.break_even.points import changes_in, curve_of, point_of, tokens_of
-from dryserve.planning.break_even.prober import Field
+from dryserve.planning.break_even.prober import Field, Prober
 from dryserve.planning.break_even.rates import GRAIN, grid_of
 from dryserve.planning.break_even.traffic import Traffic
 from dryserve.planning.break_even.usage import Usage
@@ -53,10 +53,10 @@ class Study:
         reached = {one.sized.option.device: one.sized.usd_per_hour for one in contest.leaders}
         for device, usd_per_hour in (contest.budgets | reached).items():
             evidence.note_floor(traffic.given_rate, [device], usd_per_hour)
-        own = [evidence.copy() for _ in spaces]
+        own, is_named = [evidence.copy() for _ in spaces], bool(brief.search.devices)
         workers.together(
             [
-                partial(follow, field, space.options, best_usd, one)
+                partial(follow, Prober(field, space.options, one), best_usd, is_named)
                 for space, one in zip(spaces, own, strict=True)
                 if space.options
             ]

@@ -54,7 +54,7 @@ def _cost_table(answer: BreakEven) -> Table:
         ["Requests a second", *map(words.rate_text, answer.rates)],
         [_row(answer, curve) for curve in curves],
         range(1, 1 + len(answer.rates)),
-        "A dash is where nothing was found to hold, up to four times the cheapest's cost."
+        "A dash is where nothing holds, or only at over four times the cheapest's cost."
         * any(curve.gaps for curve in curves),
     )
 
