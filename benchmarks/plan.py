@@ -1,4 +1,4 @@
-"""Times the planning question over every priced data-centre GPU, and checks it on unseen seeds.
+"""Times the planning question over the default GPUs and CPUs, and checks it on unseen seeds.
 
     python benchmarks/plan.py [--repeats N]
 
@@ -40,7 +40,7 @@ def main() -> int:
 
     print(version_line())
     print(f"{best['label']}, at ${best['usd_per_hour']:.2f} an hour")
-    print(f"{devices} GPUs, {plan['options']:,} options, {plan['runs']:,} runs")
+    print(f"{devices} devices, {plan['options']:,} options, {plan['runs']:,} runs")
     line = f"plan {min(times_s):.1f} s (at most {max(times_s):.1f})"
     met = [report(line, f"{MAX_SECONDS} s", min(times_s) <= MAX_SECONDS)]
     for seed in UNSEEN_SEEDS:
