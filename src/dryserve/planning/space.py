@@ -134,7 +134,15 @@ def _start(brief: Brief, context: Context, keys: Keys) -> tuple[Keys, Pool]:
     """With a `max_model_len` that has room for the traffic, and for which the cache has room."""
 
     def pool_of(keys: Keys) -> Pool:
-        return Pool(load(brief.base, keys.items()), 0, constants())
+        pool = Pool(load(brief.base, keys.items()), 0, constants())
+        # Processing-in-memory starts all the same, with the length that it has room for.
+        held, asked = pool.server.settings.max_model_len, pool.keys.engine.max_model_len or 0
+        if isinstance(pool.server.device, Pim) and held < min(asked, context.sample.longest):
+            raise InputError(
+                f"The KV cache of {pool.server.label} holds {held:,} tokens, which is less than "
+                "the longest request."
+            )
+        return pool
 
     engine, sample = context.given.engine, context.sample
     if engine.max_model_len or MODEL_LEN in keys or context.model.pooling:

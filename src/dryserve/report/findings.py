@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from dryserve.planning.answers import Candidate, Capacity, Plan
 from dryserve.report.buying_lines import buying_facts
-from dryserve.report.headline import WHAT_BINDS
+from dryserve.report.headline import what_binds
 from dryserve.report.tokens import counted_in, main_p99, usd_per_million
 from dryserve.results.figures import counted, dollars, figure
 from dryserve.results.schema import Result
@@ -131,7 +131,9 @@ def capacity_findings(capacity: Capacity) -> Findings:
     if result is None:
         return {}
     findings = {
-        "Why": WHAT_BINDS[capacity.bottleneck] if capacity.bottleneck != "none" else "",
+        "Why": what_binds(capacity.bottleneck, result.engine.name)
+        if capacity.bottleneck != "none"
+        else "",
         "At that load": f"{_held(capacity.targets)}." * bool(capacity.targets),
         "Confirmed": f"{_confirmed(capacity.seeds, result)}.",
     }

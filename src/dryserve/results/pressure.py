@@ -19,7 +19,7 @@ class Pressure:
 
     def __init__(self, requests: list[Request], floor: ClusterFloor) -> None:
         chance = math.sqrt(len(requests))
-        waiting = backlog(requests, floor.batch_wait_us)
+        waiting = backlog(requests, floor.batch_wait_us, floor.slot_replicas)
         early = waiting[: _POINTS // 2]
         # The lowest point of the last tenth, so that one closing burst does not count.
         growth = min(waiting[-_POINTS // 10 :]) - sum(early) / len(early)
@@ -78,10 +78,13 @@ def _is_closed(requests: list[Request]) -> bool:
     return all(r.arrival_us >= end for r, end in zip(requests[clients:], ends_us, strict=False))
 
 
-def backlog(requests: list[Request], batch_wait_us: int = 0) -> list[int]:
+def backlog(
+    requests: list[Request], batch_wait_us: int = 0, slot_replicas: frozenset[int] = frozenset()
+) -> list[int]:
     """Requests with no first token yet, at the first arrival and at each hundredth of them.
 
     An encoder's inputs count until they enter a batch, less the time that it may hold them for.
+    On `slot_replicas` a prompt takes as long in any load, so requests count until they get a slot.
     """
     last = len(requests) - 1
     times_us = [int(requests[last * point // _POINTS].arrival_us) for point in range(_POINTS + 1)]
@@ -93,6 +96,8 @@ def backlog(requests: list[Request], batch_wait_us: int = 0) -> list[int]:
         answered_us = min(request.first_token_us, request.end_us)
         if not request.output_tokens:
             answered_us = min(request.scheduled_us, answered_us) - batch_wait_us
+        elif slot_replicas and request.replica in slot_replicas:
+            answered_us = min(request.scheduled_us, answered_us)
         if answered_us > times_us[point]:
             changes[point] += 1
             changes[bisect_right(times_us, answered_us - 1)] -= 1

@@ -115,6 +115,9 @@ class ClusterFloor:
         self.pools = pools
         self.pool_of_replica = pool_of_replica
         self.batch_wait_us = max([batch_wait_us(floor.engine) for floor, _ in pools])
+        self.slot_replicas = frozenset(
+            [n for n, pool in enumerate(pool_of_replica) if pools[pool][0].engine.name == "pim"]
+        )
 
     def least_times_s(self, requests: list[Request]) -> list[float]:
         """Of each pool."""
