@@ -64,6 +64,26 @@ def test_each_family_is_counted_by_hand(read, model_type, changes, parameters, c
     assert (model.kv_bytes_per_token(), warnings) == (0, [])
 
 
+@pytest.mark.parametrize(
+    ("model_type", "changes", "context"),
+    [
+        (None, {"architectures": ["BertModel"]}, 514),
+        (None, {"architectures": ["XLMRobertaForMaskedLM"]}, 512),
+        (None, {"type_vocab_size": 2}, 514),
+        ("acme", {"architectures": ["MPNetModel"]}, 512),
+        ("acme", {"architectures": ["AcmeModel"], "type_vocab_size": 2}, 514),
+    ],
+)
+def test_an_encoder_is_known_by_its_class_or_its_keys(read, model_type, changes, context):
+    model, (warning,) = read(model_type, **changes)
+    assert (model.parameters, model.context) == (PLAIN + WORDS + POSITIONS, context)
+    assert "taken to be an encoder" in warning
+
+
+def test_a_decoder_with_token_types_stays_a_decoder(read):
+    assert not read("acme", architectures=["AcmeForCausalLM"], type_vocab_size=2)[0].pooling
+
+
 def test_a_classifier_is_a_reranker_with_a_head(read):
     model, _ = read(architectures=["BertForSequenceClassification"])
     assert (model.pooling, model.parameters) == ("score", PLAIN + WORDS + POSITIONS + 64 * 65)
@@ -106,6 +126,8 @@ def test_what_is_approximated_is_said(read, model_type, changes, words):
     ("model_type", "changes", "words"),
     [
         ("albert", {}, "layers that share their weights"),
+        (None, {"architectures": ["AlbertModel"]}, "layers that share their weights"),
+        ("bert", {"max_position_embeddings": None}, "has no max_position_embeddings"),
         ("longformer", {}, "global tokens"),
         ("nomic_bert", {"num_experts": 8}, "experts in an encoder"),
         ("bert", {"is_decoder": True}, "used as a decoder"),

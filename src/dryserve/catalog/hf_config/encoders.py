@@ -4,9 +4,15 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from dryserve.catalog.hf_config.classes import CLASSES
 from dryserve.catalog.hf_config.keys import Keys
 from dryserve.catalog.hf_config.layers import EXPERT_COUNT, MAX_LAYERS
-from dryserve.catalog.hf_config.unmodelled import UnmodelledError, architectures, check_unread
+from dryserve.catalog.hf_config.unmodelled import (
+    GENERATES,
+    UnmodelledError,
+    architectures,
+    check_unread,
+)
 from dryserve.catalog.mechanisms import Window
 from dryserve.catalog.model import Model
 from dryserve.errors import InputError, quoted
@@ -40,18 +46,32 @@ _UNMODELLED = {
     "hubert": "an audio tower",
     "wav2vec2-bert": "an audio tower",
 }
-_OTHER_BERTS = re.compile(r".*bert.*")
+_HEAD = re.compile(r"(Model|For[A-Z]\w*)$")
 _DECODES = re.compile(r".*(ForCausalLM|LMHeadModel|Decoder)")
 
 
 def is_encoder(keys: Keys) -> bool:
-    kind = keys.text("model_type")
-    return kind in _CLASSES or kind in _UNMODELLED or bool(_OTHER_BERTS.fullmatch(kind))
+    kind = _model_type(keys)
+    if kind in _CLASSES or kind in _UNMODELLED or "bert" in kind:
+        return True
+    # Only BERT's kin have embeddings for the type of a token.
+    generates = kind in CLASSES or any(map(GENERATES.fullmatch, architectures(keys)))
+    return "type_vocab_size" in keys.values and not generates
+
+
+def _model_type(keys: Keys) -> str:
+    """Old checkpoints, and those with code of their own, may be known only by their class."""
+    stated = keys.text("model_type")
+    known = {re.sub(r"[-_]", "", name): name for name in (*_CLASSES, *_UNMODELLED)}
+    if stated in known.values() or stated in CLASSES or "bert" in stated:
+        return stated
+    stems = [_HEAD.sub("", name).lower() for name in architectures(keys)]
+    return next((known.get(s, s) for s in stems if s in known or "bert" in s), stated)
 
 
 def read_encoder(config: Keys, name: str) -> tuple[Model, list[str]]:
     """The model in 16 bits, and warnings about what had to be assumed."""
-    model_type = config.text("model_type")
+    model_type = _model_type(config)
     kind = _CLASSES.get(model_type, _Class())
     keys = config.over(kind.defaults)
     _refuse_unmodelled(keys, model_type)
@@ -91,7 +111,7 @@ def read_encoder(config: Keys, name: str) -> tuple[Model, list[str]]:
         learns_positions=positions > 0,
         stored_in_fp32=dtype == "float32",
     )
-    warnings = [] if model_type in _CLASSES else [_unknown_class(model, model_type)]
+    warnings = [] if config.text("model_type") in _CLASSES else [_unknown_class(model, config)]
     warnings += _disentangled(keys, model)
     return model, warnings + check_unread(keys, kind.defaults, is_dense=True)
 
@@ -108,7 +128,8 @@ def _refuse_unmodelled(keys: Keys, model_type: str) -> None:
 def _positions(keys: Keys, kind: _Class) -> tuple[int, int]:
     """The rows of its table of positions, and the longest input."""
     # vLLM holds Nomic's models to the length that they were trained on (NomicBertModelConfig).
-    rows = keys.size("max_trained_positions", "max_position_embeddings", "n_positions", least=2)
+    trained = ("max_trained_positions",) if keys.first("max_trained_positions") else ()
+    rows = keys.size(*trained, "max_position_embeddings", "n_positions", least=2)
     style = keys.text("position_embedding_type", default="absolute")
     is_learned = kind.learns_positions and style not in ("rotary", "rope", "alibi")
     skipped = 1 + keys.size("pad_token_id", default=1, least=0) if kind.skips_padding else 0
@@ -142,9 +163,11 @@ def _disentangled(keys: Keys, model: Model) -> list[str]:
     ]
 
 
-def _unknown_class(model: Model, model_type: str) -> str:
+def _unknown_class(model: Model, keys: Keys) -> str:
+    stated = keys.text("model_type")
+    fault = f"{quoted(stated)} is not one that dryserve knows" if stated else "is missing"
     return (
-        f"model_type {quoted(model_type)} is not one that dryserve knows. By its name and keys it "
-        f"is taken to be an encoder with {model.mlp_matrices} matrices in each MLP and "
-        f"{model.parameters / 1e6:,.0f} million parameters: check that against its model card."
+        f"model_type {fault}. By its names and keys the model is taken to be an encoder with "
+        f"{model.mlp_matrices} matrices in each MLP and {model.parameters / 1e6:,.0f} million "
+        "parameters: check that against its model card."
     )

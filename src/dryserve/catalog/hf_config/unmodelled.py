@@ -34,7 +34,7 @@ _HARMLESS = re.compile(
     r"loss|dropout|bias|rout(er|ing)|norm|scal(e|ing)|jitter|capacity|aux|rope|mtp|nextn|_act$"
     r"|chunk_size|kernels|overlap|^moe_gate$|^max_window_layers$|^qk_head_dim$"
 )
-_GENERATES = re.compile(r".*(ForCausalLM|LMHeadModel|ForConditionalGeneration)")
+GENERATES = re.compile(r".*(ForCausalLM|LMHeadModel|ForConditionalGeneration)")
 
 
 class UnmodelledError(Exception):
@@ -62,7 +62,7 @@ def refuse_unmodelled(whole: Keys, text: Keys, is_encoder: bool = False) -> None
     ):
         found.append("an indexer that several layers share")
     names = [] if is_encoder else architectures(whole)
-    if names and not any(map(_GENERATES.fullmatch, names)):
+    if names and not any(map(GENERATES.fullmatch, names)):
         found.append(f"the architecture {names[0]}")
     if found:
         raise UnmodelledError(*found)
