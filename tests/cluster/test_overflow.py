@@ -138,3 +138,31 @@ def test_cent_fills_every_slot_before_it_spills():
     assert [one.buy for one in result.pools.values()] == ["owned", "on-demand"]
     assert result.carbon is None
     assert result.pools["a"].co2_grams_per_hour > 0
+
+
+def test_by_default_a_pool_spills_before_its_cache_runs_out():
+    # 7 of these take 7 x 1,200 of 10,000 tokens, or 84%. With their answers they need 9,800.
+    workload = {"rate": 20, "burstiness": float("inf"), "requests": 12}
+    workload |= {"input_tokens": 1200, "output_tokens": 200}
+    engine = {"num_gpu_blocks_override": 626, "block_size": 16, "max_model_len": 2000}
+    first = pool("a", "b", None, engine=engine)
+    names, result = served(workload, first, pool("b"), gateway={"scrape_interval_ms": 1})
+    assert pools_of(names) == "a" * 7 + "b" * 5
+    assert result.kv.preemptions == 0
+
+
+@pytest.mark.parametrize(("requests", "slots"), [(60, 16), (600, 4)])
+def test_a_pool_that_is_full_by_design_is_no_sign_of_saturation(requests, slots):
+    first = pool("a", "b", None, device="L4", engine={"max_num_seqs": slots, "max_model_len": 999})
+    workload = {"rate": 20, "requests": requests, "input_tokens": 50, "output_tokens": 100}
+    _, result = served(workload, first, pool("b"))
+    assert result.pools["a"].utilisation.busy > 0.95
+    assert not result.overloaded
+    assert not any("saturation" in warning for warning in result.warnings)
+
+
+def test_a_full_pool_is_overloaded_while_the_second_is_not_ready_or_is_full_too():
+    workload = {"rate": 20, "requests": 100, "output_tokens": 100}
+    small = {"engine": {"max_num_seqs": 2}}
+    assert served(workload, pool("a", "b", **small), pool("b", **FROM_ZERO))[1].overloaded
+    assert served(workload, pool("a", "b", **small), pool("b", **small))[1].overloaded

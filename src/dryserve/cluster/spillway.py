@@ -17,6 +17,7 @@ class Basin:
         self.overflows = pool.keys.overflow is not None
         self.in_flight: i64 = pool.room.in_flight
         self.pending_tokens: i64 = pool.room.pending_tokens
+        self.kv_usage: float = pool.room.kv_usage
         self.endpoints: list[Endpoint] = []
 
     def with_room(self) -> list[Endpoint]:
@@ -26,6 +27,7 @@ class Basin:
             for endpoint in self.endpoints
             if endpoint.in_flight < self.in_flight
             and endpoint.pending_tokens <= self.pending_tokens
+            and endpoint.kv_usage <= self.kv_usage
         ]
         return self.endpoints if len(roomy) == len(self.endpoints) else roomy
 

@@ -22,12 +22,14 @@ class FleetUsage:
         self.pods, self.pools = fleet.pods, list(fleet.pools.values())
         self.tenants, self.measures = tenants, measures
         self.start_us, self.end_us = int(fleet.clock.start_us), measures.end_us
-        self.pool_of_replica = [list(fleet.pools).index(pod.endpoint.pool) for pod in self.pods]
+        names = list(fleet.pools)
+        self.pool_of_replica = [names.index(pod.endpoint.pool) for pod in self.pods]
         floors = [
             (WorkFloor(pool.server.settings, pool.timer, pool.host), pool.most_serving)
             for pool in self.pools
         ]
-        self.floor = ClusterFloor(floors, self.pool_of_replica)
+        reserves = [[names.index(name) for name in pool.chain[1:]] for pool in self.pools]
+        self.floor = ClusterFloor(floors, self.pool_of_replica, reserves)
         groups = dict(enumerate(grouped(measures.requests, self.pool_of_replica)))
         self.sent = {pool.name: groups.get(index, []) for index, pool in enumerate(self.pools)}
         self.spending = {

@@ -109,10 +109,19 @@ class WorkFloor:
 
 
 class ClusterFloor:
-    """That of the pool with the most to do, were its largest number of replicas evenly loaded."""
+    """That of the pool with the most to do, were its largest number of replicas evenly loaded.
 
-    def __init__(self, pools: list[tuple[WorkFloor, int]], pool_of_replica: list[int]) -> None:
+    `reserves` has, for each pool, those that it overflows into.
+    """
+
+    def __init__(
+        self,
+        pools: list[tuple[WorkFloor, int]],
+        pool_of_replica: list[int],
+        reserves: list[list[int]],
+    ) -> None:
         self.pools = pools
+        self.reserves = reserves
         self.pool_of_replica = pool_of_replica
         self.batch_wait_us = max([batch_wait_us(floor.engine) for floor, _ in pools])
         self.slot_replicas = frozenset(
@@ -121,16 +130,28 @@ class ClusterFloor:
 
     def least_times_s(self, requests: list[Request]) -> list[float]:
         """Of each pool."""
+        return self._times_s(grouped(requests, self.pool_of_replica))
+
+    def least_time_s(self, requests: list[Request]) -> float:
+        return max(self._times_s(self._unrelieved(requests)))
+
+    def least_stay_s(self, requests: list[Request]) -> float:
+        groups = zip(self.pools, self._unrelieved(requests), strict=False)
+        return max([floor.least_stay_s(own) / replicas for (floor, replicas), own in groups if own])
+
+    def _times_s(self, groups: list[list[Request]]) -> list[float]:
         times_s = [0.0] * len(self.pools)
-        for index, own in enumerate(grouped(requests, self.pool_of_replica)):
+        for index, own in enumerate(groups):
             if own:
                 floor, replicas = self.pools[index]
                 times_s[index] = floor.least_time_s(own) / replicas
         return times_s
 
-    def least_time_s(self, requests: list[Request]) -> float:
-        return max(self.least_times_s(requests))
-
-    def least_stay_s(self, requests: list[Request]) -> float:
-        groups = zip(self.pools, grouped(requests, self.pool_of_replica), strict=False)
-        return max([floor.least_stay_s(own) / replicas for (floor, replicas), own in groups if own])
+    def _unrelieved(self, requests: list[Request]) -> list[list[Request]]:
+        """By pool. One whose reserve is serving is full by design, and its load sets no limit."""
+        groups = grouped(requests, self.pool_of_replica)
+        serving = {index for index, own in enumerate(groups) if own}
+        return [
+            own if serving.isdisjoint(self.reserves[index]) else []
+            for index, own in enumerate(groups)
+        ]
