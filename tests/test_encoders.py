@@ -196,3 +196,17 @@ def test_the_requests_file_replays_the_run(tmp_path):
     (path := tmp_path / "requests.csv").write_text(file.getvalue())
     replayed = simulate({"trace": str(path)}, **keys)
     assert (replayed.requests, replayed.e2e_ms) == (run.result.requests, run.result.e2e_ms)
+
+
+def test_the_gateway_protects_a_target_on_e2e_as_it_does_one_on_ttft():
+    workload = [
+        {"name": "search", "rate": 20, "requests": 40},
+        {"name": "index", "rate": 500, "requests": 1000, "priority": -1},
+    ]
+    by_e2e, by_ttft = (
+        simulate(workload, slo={key: 100}, gateway={"admission": "slo-aware"}, **LARGE)
+        for key in ("e2e_p99_ms", "ttft_p99_ms")
+    )
+    assert by_e2e.requests == by_ttft.requests
+    assert by_e2e.requests.rejected > 500  # An L4 serves about 200 a second.
+    assert by_e2e.streams["search"].slo.met

@@ -76,3 +76,12 @@ def test_the_price_is_a_share_of_the_cards_unless_it_has_its_own(keys, own, usd_
 )
 def test_what_mig_cannot_do_is_refused(keys, message):
     assert message in refusal(**keys)
+
+
+def test_own_prices_are_for_gpus_and_stand_for_spot_ones_too():
+    given = scenario(buy="spot") | {"prices": {"usd_per_gpu_hour": {"H100-SXM": 7}}}
+    result = dryserve.simulate(given)
+    assert result.cost.usd_per_hour == 7
+    assert any("is taken as the spot price" in note for note in result.assumptions)
+    with pytest.raises(dryserve.InputError, match="Xeon-6975P-C is not a GPU"):
+        dryserve.simulate(given | {"prices": {"usd_per_gpu_hour": {"xeon-6975p-c": 1}}})

@@ -139,6 +139,6 @@ def test_idle_electricity_is_part_of_the_idle_share():
 
 def test_one_query_keeps_cent_busy_and_uses_one_of_its_slots():
     result = simulate({"concurrency": 1, "requests": 1, "input_tokens": 8}, device="CENT")
-    assert result.utilisation.busy == pytest.approx(1)
+    assert result.utilisation.busy == pytest.approx(1, abs=1e-5)  # A microsecond in 0.34 s.
     assert result.utilisation.capacity == pytest.approx(1 / result.engine.max_num_seqs, rel=0.05)
     assert simulate(at(0, input_tokens=8), device="CENT", usd_per_hour=2).cost.usd_per_hour == 2

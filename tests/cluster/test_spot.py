@@ -92,3 +92,31 @@ def test_what_cannot_be_simulated_is_refused():
     instant = {"provision_s": 0, "weights_gb_per_s": 1e6}
     message = refusal(ENDS, spot={"interruptions_per_hour": 36_000}, cold_start=instant)
     assert "deployment.spot.interruptions_per_hour takes back over 10,000" in message
+
+
+@pytest.mark.parametrize(
+    ("keys", "gb"),
+    [
+        # The sizes of the usual GGUF files of Llama 3.1 8B.
+        ({"device": "Xeon-6975P-C", "name": "llama.cpp", "weight_dtype": "q4_k_m"}, 4.92),
+        ({"device": "Xeon-6975P-C", "name": "llama.cpp", "weight_dtype": "q8_0"}, 8.54),
+        ({"model": "bge-large-en"}, 0.335 * 4),  # It is stored in fp32.
+    ],
+)
+def test_a_restart_reads_the_whole_checkpoint(keys, gb):
+    run = detailed(buy="spot", cold_start={"provision_s": 0, "weights_gb_per_s": 1}, **keys)
+    assert run.pools[0].cold_start_us / 1e6 == pytest.approx(gb, rel=0.005)
+
+
+def test_keys_of_a_restart_that_have_no_effect_are_named():
+    (warning,) = simulate(cold_start=COLD).warnings
+    assert warning.startswith("deployment.cold_start has no effect")
+    notes = simulate(replicas=3, spot=STEADY | {"notice_s": 5}, cold_start=COLD).assumptions
+    assert any("spot.notice_s has no effect" in note for note in notes)
+
+
+def test_one_replica_after_another_is_not_uneven_routing():
+    workload = [at(0, "busy", 20, output_tokens=2), at(50, "quiet", output_tokens=2)]
+    result = simulate(workload, slo={"ttft_p99_ms": 1}, losses=[{"at_s": 20}], cold_start=COLD)
+    assert (result.slo.met, result.gateway.imbalance > 1.5) == (False, True)
+    assert not any("uneven" in warning for warning in result.warnings)

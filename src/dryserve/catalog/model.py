@@ -172,6 +172,11 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
             + self.routed_weights(tp) * self.bytes_per_routed_weight
         )
 
+    @property
+    def is_narrowed_from_fp32(self) -> bool:
+        """As it is loaded. A narrower format than 16 bits needs a checkpoint of its own."""
+        return self.stored_in_fp32 and self.weight_dtype in ("bf16", "fp16")
+
     def weight_bytes(self, tp: int = 1) -> float:
         """On one GPU. Embeddings are never quantised."""
         outside_layers = self.embedding_weights(tp) + self.vision_weights / tp

@@ -5,6 +5,7 @@ from functools import cache
 from msgspec import Struct
 from msgspec.structs import replace
 
+from dryserve.catalog.any_device import find_device
 from dryserve.catalog.devices import Gpu, find_gpu
 from dryserve.catalog.rental import OWN as OWN, Rental
 from dryserve.catalog.tables import read_rows
@@ -56,7 +57,12 @@ def price_of(device: str, keys: Prices, spot: bool = False) -> Price | None:
         raise InputError(f"prices.provider: no prices are listed for {quoted(provider)}.{hint}")
     own: dict[str, float] = {}
     for name, value in keys.usd_per_gpu_hour.items():
-        gpu = find_gpu(name, "prices.usd_per_gpu_hour")
+        gpu = find_device(name, "prices.usd_per_gpu_hour")
+        if not isinstance(gpu, Gpu):
+            raise InputError(
+                f"prices.usd_per_gpu_hour: {gpu.name} is not a GPU. Price a replica of it with "
+                "deployment.usd_per_hour."
+            )
         if gpu.name in own:
             raise InputError(f"prices.usd_per_gpu_hour: {gpu.name} is priced twice.")
         if value is not None:
@@ -74,7 +80,8 @@ def gpu_rental(device: str, gpus: int, keys: Prices, spot: bool) -> Rental | Non
         return None
     usd_per_hour = price.usd_per_gpu_hour * gpus
     if price.provider == OWN:
-        return Rental(usd_per_hour=usd_per_hour, provider=OWN)
+        note = f"prices.usd_per_gpu_hour is taken as the spot price of {device}." * spot
+        return Rental(usd_per_hour=usd_per_hour, provider=OWN, note=note)
     card, is_slice, _ = device.partition("/")
     what = f"an hour is {find_gpu(device).share:.1%} of" if is_slice else "a GPU-hour is"
     note = (

@@ -8,6 +8,7 @@ from dryserve.cluster.pool import Pool
 from dryserve.cluster.spillway import Spillway
 from dryserve.scenario.gateway_setup import GatewaySetup
 from dryserve.scenario.schema import Scenario
+from dryserve.workload.inputs import ttft_target
 from dryserve.workload.request import NEVER, US_PER_S
 
 
@@ -29,7 +30,7 @@ def tenants_of(
     for _, stream in scenario.streams():
         lane = lanes[(stream.pool or "") if len(pools) > 1 else ""]
         timeout_us = round(stream.timeout_s * US_PER_S) if stream.timeout_s else NEVER
-        target_ms, _ = (stream.slo or scenario.slo).strictest_ttft() or (math.inf, 0)
+        target_ms, _ = ttft_target(scenario, stream) or (math.inf, 0)
         tenants.append(Tenant(lane, timeout_us, target_ms))
     return tenants
 

@@ -1,5 +1,6 @@
 """A pool of equal replicas: what they are, what they cost, and how long one takes to start."""
 
+from dryserve.catalog.model import GGUF_FORMATS, Model
 from dryserve.cluster.billing import Billing
 from dryserve.cluster.pod import Pod
 from dryserve.cluster.room import Room, room_of
@@ -10,7 +11,7 @@ from dryserve.engine.replica import Replica
 from dryserve.hardware.gpu.constants import Constants
 from dryserve.hardware.step import BatchShape
 from dryserve.scenario.buying_rules import check_buying, overflow_chain
-from dryserve.scenario.schema import Scenario
+from dryserve.scenario.schema import ColdStart, Scenario
 from dryserve.workload.request import US_PER_S
 
 # Both assumed. The first covers a node, the image and the engine's own start.
@@ -93,11 +94,16 @@ class Pool:
         keys = self.keys
         restarts = self.billing.buy == "spot" or any(loss.replaced for loss in keys.losses)
         if not keys.autoscaling and not restarts:
+            if keys.cold_start != ColdStart():
+                self.warnings.append(
+                    f"{self.place}.cold_start has no effect: the first replicas start ready, and "
+                    "only autoscaling, spot or a loss that is replaced starts another."
+                )
             return 0
         given = keys.cold_start
         provision_s = _PROVISION_S if given.provision_s is None else given.provision_s
         gb_per_s = given.weights_gb_per_s or _WEIGHTS_GB_PER_S
-        gb = self.server.model.weight_bytes() / 1e9
+        gb = _checkpoint_bytes(self.server.model) / 1e9
         seconds = provision_s + gb / gb_per_s
         if given.provision_s is None or given.weights_gb_per_s is None:
             self.assumptions.append(
@@ -105,3 +111,12 @@ class Pool:
                 f"{gb:,.1f} GB of weights at {gb_per_s:g} GB/s. Set {self.place}.cold_start."
             )
         return round(seconds * US_PER_S)
+
+
+def _checkpoint_bytes(model: Model) -> float:
+    """What a new replica reads."""
+    if model.weight_dtype in GGUF_FORMATS:
+        from dryserve.hardware.cpu.weights import weight_bytes  # Not in a GPU run's start-up.
+
+        return weight_bytes(model).total
+    return model.weight_bytes() * (2 if model.is_narrowed_from_fp32 else 1)

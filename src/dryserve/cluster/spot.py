@@ -36,6 +36,8 @@ class SpotTerms:
                 f"In place of random interruptions, {self.kept_out} of {keys.first_replicas} spot "
                 f"replicas are down throughout. In the long run, no more than that are down for "
                 f"{1 - _RARE:.1%} of the time ({place}.spot.outages)."
+                + f" So {place}.spot.notice_s has no effect."
+                * (notice_s is not None)
             )
 
 

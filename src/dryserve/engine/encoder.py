@@ -93,7 +93,7 @@ def encoder_assumptions(model: Model) -> list[str]:
         return []
     what = "pair of a query and a document" if model.pooling == "score" else "text"
     notes = [f"A request is one {what}, and costs the host what a decoder's request does."]
-    if model.stored_in_fp32 and model.weight_dtype in ("bf16", "fp16"):
+    if model.is_narrowed_from_fp32:
         notes.append("The checkpoint is in fp32, and is served in 16 bits.")
     return notes
 

@@ -33,7 +33,9 @@ def fleet_warnings(
     usage: FleetUsage, verdict: Verdict, imbalance: float, gateway: GatewaySetup
 ) -> list[str]:
     warnings = []
-    if verdict.troubles and imbalance > _UNEVEN:
+    # Replicas that follow one another get unequal shares too, but no router is to blame.
+    had_choice = any(min(pool.most_serving, pool.most_replicas) > 1 for pool in usage.pools)
+    if verdict.troubles and had_choice and imbalance > _UNEVEN:
         warnings.append(
             f"Routing is uneven: one replica gets {imbalance:.1f} times its share of requests."
         )
@@ -52,9 +54,10 @@ def fleet_warnings(
             )
         if pool.spot and pool.spot.interrupts and not pool.interruptions:
             warnings.append(
-                f"No spot interruption fell within this run, so it flatters {pool.place}. In the "
-                f"long run a replica is restarting for {figure(100 * pool.spot.share_down)}% of "
-                f"the time, {pool.cold_start_us / US_PER_S:,.0f} s at a stretch."
+                f"No spot interruption fell within this run, so its latencies are optimistic. In "
+                f"the long run a replica of {pool.name if len(usage.pools) > 1 else 'this pool'} "
+                f"is restarting for {figure(100 * pool.spot.share_down)}% of the time, "
+                f"{pool.cold_start_us / US_PER_S:,.0f} s at a stretch."
             )
         warnings += [
             f"{pool.place}.losses.{number} does not happen: at {loss.at_s:g} s the run is over, or "

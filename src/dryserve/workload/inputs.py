@@ -11,6 +11,7 @@ from dryserve.scenario.schema import MAX_TOKENS, Scenario, Slo, Workload
 from dryserve.workload.request import Request
 
 DEFAULT_TOKENS = 256  # Assumed: a passage. A decoder's default would not fit most encoders.
+_TTFT_TARGETS = tuple(key for key in Slo.__struct_fields__ if key.startswith("ttft_"))
 _GAP_TARGETS = tuple(key for key in Slo.__struct_fields__ if key.startswith(("tpot_", "itl_")))
 
 
@@ -52,6 +53,15 @@ def as_inputs(requests: Iterator[Request]) -> Iterator[Request]:
 def without_gap_targets(slo: Slo) -> Slo:
     """Those that an encoder can be held to: it has no second token."""
     return replace(slo, **dict.fromkeys(_GAP_TARGETS))
+
+
+def ttft_target(scenario: Scenario, stream: Workload) -> tuple[float, float] | None:
+    """As `Slo.strictest_ttft` gives it. An encoder's targets on E2E are on the same time."""
+    slo = stream.slo or scenario.slo
+    slos = [slo]
+    if encoder_of(scenario):
+        slos.append(Slo(**{key: getattr(slo, key.replace("ttft", "e2e")) for key in _TTFT_TARGETS}))
+    return min(filter(None, map(Slo.strictest_ttft, slos)), default=None)
 
 
 def idle_keys(stream: Workload, shared_slo: Slo, encoder: Model, place: str) -> list[str]:

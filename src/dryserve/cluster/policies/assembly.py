@@ -26,6 +26,7 @@ from dryserve.scenario.buying_rules import overflow_chain
 from dryserve.scenario.choices import Choice
 from dryserve.scenario.gateway_setup import GatewaySetup
 from dryserve.scenario.schema import Scenario
+from dryserve.workload.inputs import ttft_target
 
 _SCORERS: dict[str, Callable[[Choice], scorers.Scorer]] = {
     "prefix-cache-scorer": scorers.PrefixScorer,
@@ -114,7 +115,7 @@ def _guards(scenario: Scenario) -> dict[str, Guard]:
     """For each pool, the strictest target of the protected streams that can reach it."""
     targets: dict[str, list[tuple[float, float]]] = {}
     for _, stream in scenario.streams():
-        target = (stream.slo or scenario.slo).strictest_ttft()
+        target = ttft_target(scenario, stream)
         if target and (stream.priority or 0) >= 0:
             pools = overflow_chain(scenario, stream.pool) if stream.pool else scenario.pool_names()
             for pool in pools:
