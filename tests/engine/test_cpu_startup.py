@@ -137,7 +137,7 @@ def test_memory_that_is_not_known_refuses_nothing(keys):
 
 
 def test_llama_cpp_has_its_builds_defaults():
-    for version, slots in ((None, 4), ("b4753", 1), ("b5000", 1)):
+    for version, slots in ((None, 4), ("b4753", 1), ("b5000", 1), ("4753", 1)):
         replica = server(version=version, **LLAMA_CPP)
         assert (replica.settings.max_num_seqs, replica.started.pass_tokens) == (slots, 512)
         assert replica.settings.max_num_batched_tokens == 2048

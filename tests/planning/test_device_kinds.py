@@ -73,7 +73,9 @@ def test_keys_that_the_search_cannot_use_are_refused(search, deployment, words):
 
 
 def test_the_cheapest_instance_and_engine_are_those_of_brute_force():
-    plan = planned(LIGHT | {"rate": 3}, {"e2e_p50_ms": 700}, {"devices": ["Graviton3"]}, model=SMALL)
+    plan = planned(
+        LIGHT | {"rate": 3}, {"e2e_p50_ms": 700}, {"devices": ["Graviton3"]}, model=SMALL
+    )
     holding = [
         round(count * one.usd_per_hour, 9)
         for one in instances("Graviton3")

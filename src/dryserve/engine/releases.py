@@ -198,7 +198,7 @@ def nearest_release(version: str | None, engine: str = "vllm") -> Release:
 
 
 def _position(version: str) -> int | None:
-    if build := re.fullmatch(r"b(\d{1,6})", version):  # llama.cpp's.
+    if build := re.fullmatch(r"[bB]?(\d{4,6})", version):  # llama.cpp's.
         return int(build[1])
     match = re.search(r"(\d{1,6})\.(\d{1,6})(?:\.(\d{1,6}))?", version)
     return (int(match[1]) * 1000 + int(match[2])) * 100 + int(match[3] or 0) if match else None
