@@ -118,6 +118,7 @@ def test_a_changed_design_is_named_among_the_assumptions():
     ("pim", "words"),
     [
         ({"timing": {"trp": 3}}, "deployment.pim.timing.trp is not a key. Did you mean t_rp?"),
+        ({"timing": {"t_ras": 54}}, "timing.t_ras is not modelled: a row is taken to close"),
         ({"host": {"x": 3}}, "The keys there are sampling_us."),
         ({"timing": 3}, "deployment.pim.timing is 3"),
         ({"memory": {"channels": 0}}, "memory.channels is 0; it must be a whole number, at least"),

@@ -46,6 +46,18 @@ def test_a_result_says_what_it_is_and_what_was_assumed():
         ({"pim": {"devices": 1, "quirks": True}}, "every slot gets its 4,096"),
         ({"model": "Llama-3.1-8B", "pim": {"devices": 1}}, "need 2.0 GiB"),
         ({"model": "Qwen2.5-0.5B"}, "heads of 64 values and fewer than 8 KV heads"),
+        (
+            {"pim": {"quirks": True, "power": {"core_mw": 4, "read_mw": 400}}},
+            "With deployment.pim.quirks, nothing depends on deployment.pim.power.core_mw.",
+        ),
+        (
+            {"pim": {"cost": {"volume": 10}}, "usd_per_hour": 1},
+            "With deployment.usd_per_hour, nothing depends on deployment.pim.cost.volume.",
+        ),
+        (
+            {"pim": {"cost": {"volume": 10}}, "owned": {"purchase_usd": 9000}},
+            "With deployment.owned.purchase_usd, nothing depends on",
+        ),
         ({"model": "gpt2"}, "an MLP without a gate"),
     ],
 )

@@ -13,6 +13,13 @@ from dryserve.scenario.pim import Devices, PimSystem
 KEY = "deployment.pim"
 VALUE_BYTES = 2  # The processing units compute in BF16 only.
 
+# JEDEC's, which an architect may well look for. The nearest key would be a wrong suggestion.
+_UNUSED_TIMINGS = {
+    "t_ras": "a row is taken to close as soon as its work is done",
+    **dict.fromkeys(("t_cl", "t_rcd_read"), "reads are bound by the dispatcher, not by latency"),
+    **dict.fromkeys(("t_refi", "t_rfc"), "as in the authors' simulator, DRAM is never refreshed"),
+}
+
 _Few = Annotated[int, Meta(ge=1, le=1024)]
 _Many = Annotated[int, Meta(ge=1, le=2**20)]
 _Cycles = Annotated[float, Meta(ge=0, le=100_000)]
@@ -160,6 +167,8 @@ def changes(pim: Pim, design: Design) -> list[str]:
 
 def _section(kind: Any, listed: dict[str, float], given: dict[str, Any], place: str) -> Any:
     for name in given:
+        if kind is Timing and name in _UNUSED_TIMINGS:
+            raise InputError(f"{place}.{name} is not modelled: {_UNUSED_TIMINGS[name]}.")
         if name not in listed:
             hint = did_you_mean(name, listed) or f" The keys there are {', '.join(listed)}."
             raise InputError(f"{place}.{name} is not a key.{hint}")

@@ -13,6 +13,7 @@ _AS_IT_IS = {
     "async_scheduling": False,
     "long_prefill_token_threshold": 1,
 }
+_LEFT_OUT_BY_QUIRKS = ("power.closed_standby_mw", "power.core_mw")
 _CHECKED_HEAD_DIM = 128
 _FEWEST_CHECKED_KV_HEADS = 8
 
@@ -33,6 +34,23 @@ def check_keys(pim: Pim, keys: Deployment) -> None:
                 f"deployment.engine.{key} does not apply to {pim.name}, where a query holds a "
                 f"pipeline slot and gains one token a round. It takes {', '.join(_ENGINE_KEYS)}."
             )
+
+
+def idle_key_warnings(changed: list[str], keys: Deployment) -> list[str]:
+    """For changes to the design that the pool's other keys leave without effect."""
+    costs = [name for name in changed if name.startswith("cost.")]
+    powers = [name for name in changed if name in _LEFT_OUT_BY_QUIRKS]
+    bought_for = keys.owned.purchase_usd if keys.owned else None
+    overridden = {
+        "deployment.usd_per_hour": costs if keys.usd_per_hour is not None else [],
+        "deployment.owned.purchase_usd": costs if bought_for is not None else [],
+        f"{KEY}.quirks": powers if keys.pim and keys.pim.quirks else [],
+    }
+    return [
+        f"With {cause}, nothing depends on {KEY}.{', '.join(names)}."
+        for cause, names in overridden.items()
+        if names
+    ]
 
 
 def check_model(model: Model, pim: Pim, memory: Memory, max_model_len: int) -> None:

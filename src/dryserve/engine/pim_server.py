@@ -8,7 +8,12 @@ from dryserve.catalog.pim_design import KEY, VALUE_BYTES, Design, changes, desig
 from dryserve.catalog.pims import Pim
 from dryserve.catalog.rental import Rental
 from dryserve.engine.host import HostCosts
-from dryserve.engine.pim_refusals import check_keys, check_model, unchecked_warnings
+from dryserve.engine.pim_refusals import (
+    check_keys,
+    check_model,
+    idle_key_warnings,
+    unchecked_warnings,
+)
 from dryserve.engine.pim_slots import slot_settings
 from dryserve.engine.settings import EngineSettings
 from dryserve.engine.startup import with_formats
@@ -16,7 +21,7 @@ from dryserve.hardware.gpu.constants import Constants
 from dryserve.hardware.gpu.layout import Layout
 from dryserve.hardware.pim.cost import system_usd
 from dryserve.hardware.pim.layouts import choose_placement
-from dryserve.hardware.pim.placement import Placement, kv_capacity_tokens
+from dryserve.hardware.pim.placement import Placement, kv_capacity_tokens, system_label
 from dryserve.hardware.pim.system import System
 from dryserve.hardware.pim.timer import RoundTimer
 from dryserve.scenario.pim import PimSystem
@@ -44,10 +49,7 @@ class PimServer(Struct, frozen=True, kw_only=True):
     @property
     def label(self) -> str:
         placement = self.placement
-        split = "block pipeline"
-        if placement.mapping == "device_group":
-            split = f"{placement.stages} group{'s' * (placement.stages > 1)} of {placement.tp}"
-        return f"{placement.devices} x {self.device.name} ({split})"
+        return system_label(self.device.name, placement.mapping, placement.devices, placement.tp)
 
     @property
     def layout(self) -> Layout:
@@ -105,6 +107,7 @@ def start_pim_server(model: Model, pim: Pim, deployment: Deployment) -> tuple[Pi
         f"{pim.name} has not been built. This model of it was checked against its authors' "
         "simulator, not against hardware.",
         *unchecked_warnings(model, pim),
+        *idle_key_warnings(changes(pim, design), deployment),
         *slot_warnings,
         *_room_warnings(model, design, placement, capacity),
     ]

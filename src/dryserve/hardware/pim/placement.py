@@ -46,6 +46,12 @@ def place(model: Model, memory: Memory, mapping: Mapping, devices: int, tp: int)
     )
 
 
+def system_label(name: str, mapping: str, devices: int, tp: int) -> str:
+    groups = devices // tp
+    split = f"{groups} group{'s' * (groups > 1)} of {tp}"
+    return f"{devices} x {name} ({split if mapping == 'device_group' else 'block pipeline'})"
+
+
 def stage_bytes(memory: Memory, placement: Placement) -> int:
     """That a stage has on one device."""
     return placement.channels * memory.channel_bytes
