@@ -4,7 +4,12 @@ import pytest
 
 import dryserve
 from dryserve.catalog.cpus import instances
+from dryserve.engine.any_server import start_any_server
 from dryserve.planning.brief import brief_of
+from dryserve.planning.reasons import ruled_out
+from dryserve.planning.shapes import hardware
+from dryserve.planning.space import space_of
+from dryserve.scenario.load import load
 
 from planning.cases import holds, planned, question
 
@@ -19,6 +24,15 @@ CLOUD_CPUS = {
 
 def lineup(search=None, **keys):
     return set(brief_of(question(search=search, **keys)).devices)
+
+
+def space(device, search=None, workload=LIGHT, **keys):
+    search = {"devices": [device], "pp": [1]} | (search or {})
+    return space_of(brief_of(question(workload, {}, search, **keys)), device)
+
+
+def labels(*args, **keys):
+    return {hardware(option.keys) for option in space(*args, **keys).options}
 
 
 def refusal(search=None, **keys):
@@ -63,6 +77,11 @@ def test_spot_keeps_the_devices_that_have_such_a_price():
         ({"devices": ["T4"]}, {"buy": "spot"}, "T4 has no spot price"),
         ({"devices": ["L4"]}, {"cpu": {"cores": 4}}, "deployment.cpu is set, but"),
         ({"devices": ["L4"]}, {"pim": {"devices": 8}}, "deployment.pim is set, but"),
+        (
+            {"devices": ["L4"], "vary": {"deployment.cpu.cores": [4]}},
+            {},
+            "search.vary has deployment.cpu.cores, but the search has no CPU",
+        ),
         (None, {"buy": "owned"}, "deployment.owned.purchase_usd is missing"),
         (None, {"owned": {"purchase_usd": 1}}, "price of no device in particular"),
         ({"engines": ["vllm"]}, {"engine": {"version": "0.11.0"}}, "search.engines and"),
@@ -129,6 +148,80 @@ def test_cent_is_planned_when_asked_and_says_that_it_is_unbuilt():
     plan = planned(traffic, {"tpot_p90_ms": 20}, {"devices": ["CENT"]}, model="Llama-2-7b-hf")
     best = plan.best
     assert (best.command, best.price.provider, best.gpus) == ("", "owned", 0)
+    assert best.bench_command == ""
+    assert any("no server to start or to measure" in note for note in best.notes)
+    assert best.label == f"1 replica of {start_any_server(load(best.scenario))[0].label}"
     assert any("has not been built" in warning for warning in best.result.warnings)
     assert best.usd_per_hour == dryserve.simulate(best.scenario).cost.usd_per_hour
     assert holds(best.scenario, seed=77)
+
+
+@pytest.mark.parametrize("price", [{"usd_per_hour": 1}, {"owned": {"purchase_usd": 9000}}])
+def test_a_price_for_cent_is_that_of_the_system_that_simulate_starts(price):
+    """Llama 2 13B has 40 blocks, two on each device."""
+    found = space("CENT", model="Llama-2-13b-hf", deployment={"device": "CENT"} | price)
+    assert {option.hardware["deployment.pim.devices"] for option in found.options} == {20}
+    assert {option.hardware["deployment.tp"] for option in found.options} == {1, 2, 4, 5, 10, 20}
+
+
+def test_cent_takes_the_formats_and_slots_that_are_listed():
+    search = {"weight_dtype": ["bf16"], "max_num_seqs": [4], "tp": [1]}
+    pool = {"pim": {"devices": 9, "mapping": "block_pipeline"}}
+    assert labels("CENT", search, model="Qwen3-8B-FP8", deployment=pool) == {
+        "9 x CENT (block pipeline) with bf16 weights, max_num_seqs 4"
+    }
+
+
+def test_cent_falls_back_on_an_uneven_system():
+    """A device of 9.8 GiB holds six of the 80 blocks. Neither 14 nor 15 devices divide them."""
+    pool = {"pim": {"mapping": "device_group", "cxl": {"max_devices": 15}}}
+    pool["pim"]["memory"] = {"rows_per_bank": 10_000}
+    assert labels("CENT", {"tp": [1]}, model="Llama-2-70b-hf", deployment=pool) == {
+        "15 x CENT (15 groups of 1)"
+    }
+
+
+def test_cent_is_planned_beyond_the_models_context_where_gpus_do_not_start():
+    keys = {"model": "Llama-2-7b-hf", "deployment": {"engine": {"max_model_len": 8192}}}
+    search, long = {"devices": ["L40S", "CENT"]}, LIGHT | {"input_tokens": 6000}
+    assert space("CENT", search, long, **keys).options
+    assert not space("L40S", search, long, **keys).options
+
+
+def test_a_varied_key_of_one_kind_of_device_leaves_the_others_alone():
+    vary = {"deployment.cpu.cores": [8, 16], "deployment.pim.memory.channels": [8, 64]}
+    search = {"devices": ["L4", "Graviton4", "CENT"], "engines": ["vllm"], "tp": [1], "vary": vary}
+    assert labels("L4", search) == {"1 x L4 (vllm)"}
+    assert labels("Graviton4", search) == {f"{n} cores of Graviton4 (vllm)" for n in (8, 16)}
+    # The model's 13 GiB of blocks take four devices of 4 GiB, or one of 32.
+    options = space("CENT", search).options
+    sizes = {
+        (o.keys["deployment.pim.memory.channels"], o.keys["deployment.pim.devices"])
+        for o in options
+    }
+    assert [min(n for c, n in sizes if c == channels) for channels in (8, 64)] == [4, 1]
+
+
+def test_a_varied_way_to_buy_that_has_no_price_is_not_free():
+    found = space("T4", {"vary": {"deployment.buy": ["spot", "on-demand"]}}, model=SMALL)
+    assert {option.keys["deployment.buy"] for option in found.options} == {"on-demand"}
+
+
+def test_an_instance_keeps_only_its_own_cpu():
+    assert lineup(deployment={"cpu": {"instance": "c8g.4xlarge"}}) & CLOUD_CPUS == {"Graviton4"}
+
+
+@pytest.mark.parametrize(
+    ("model", "formats", "start"),
+    [
+        ("Llama-3.1-405B", None, "meta-llama/Llama-3.1-405B does not fit on m7g.16xlarge"),
+        ("DeepSeek-V3", ["q8_0"], "With q8_0 weights, deepseek-ai/DeepSeek-V3 does not fit on"),
+        ("Qwen3-8B-FP8", None, "deployment.weight_dtype: vLLM has no fp8 kernels for Graviton3."),
+    ],
+)
+def test_a_cpu_is_ruled_out_for_one_reason(model, formats, start):
+    search = {"devices": ["Graviton3"], "weight_dtype": formats}
+    brief = brief_of(question(LIGHT, {}, search, model=model))
+    reason = ruled_out(space_of(brief, "Graviton3"), brief)
+    assert reason.startswith(start)
+    assert reason.count(start.split(" ")[0]) == 1

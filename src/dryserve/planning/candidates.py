@@ -10,12 +10,12 @@ from dryserve.planning.answers import Candidate, Quote
 from dryserve.planning.commands.command import Command
 from dryserve.planning.commands.serve import serve_command
 from dryserve.planning.option import Found, Sized
-from dryserve.planning.shapes import formats, hardware as hardware
+from dryserve.planning.shapes import formats, hardware
 from dryserve.results.figures import counted, dollars
 from dryserve.scenario.load import load
 
 HOURS_PER_MONTH = 730
-_UNBUILT = Command("", ["there is none, since this hardware has not been built."])
+_NO_COMMANDS = "There is no server to start or to measure, since this hardware has not been built."
 
 
 def candidate(found: Found, bench: Command) -> Candidate:
@@ -30,7 +30,8 @@ def candidate(found: Found, bench: Command) -> Candidate:
     gpus_each = next(iter(result.pools.values())).gpus_per_replica
     gpus = sized.replicas * gpus_each
     is_listed = gpus and pool.billing.buy == "on-demand"
-    serve = _UNBUILT if isinstance(pool.server.device, Pim) else serve_command(scenario)
+    is_unbuilt = isinstance(pool.server.device, Pim)
+    serve, bench = (Command("", []),) * 2 if is_unbuilt else (serve_command(scenario), bench)
     return Candidate(
         scenario=trial.scenario,
         result=result,
@@ -58,6 +59,7 @@ def candidate(found: Found, bench: Command) -> Candidate:
         notes=[
             *_precision(sized),
             *_whole_machines(price_of(device, scenario.prices) if is_listed else None, gpus),
+            *[_NO_COMMANDS] * is_unbuilt,
             *_about("Server", serve),
             *_about("Benchmark", bench),
         ],

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dryserve.catalog.any_device import Device, devices, find_device
-from dryserve.catalog.cpus import Cpu, instances
+from dryserve.catalog.cpus import Cpu, all_instances, instances
 from dryserve.catalog.devices import Gpu
 from dryserve.catalog.model import GGUF_FORMATS
 from dryserve.catalog.pims import Pim
@@ -27,6 +27,7 @@ class Entry(Struct, frozen=True):
     keys: Keys = {}  # Those of the scenario that are about this device or its kind.
     engines: list[str | None] = []  # None leaves the scenario's.
     gpus_priced: int = 1  # How many the `owned` among those keys is for.
+    vary: dict[str, list[Any]] = {}  # The keys of `search.vary` that are about its kind.
 
 
 class Lineup:
@@ -93,8 +94,9 @@ class Lineup:
             find_device(name, "prices.usd_per_gpu_hour") for name in self.prices.usd_per_gpu_hour
         ]
         asked += filter(None, [self._given])
-        asked += [device for device in devices() if isinstance(device, Pim) and self._pool.pim]
-        usual = [device for device in devices() if device in asked or _is_usual(device)]
+        asks_pim = self._pool.pim or self._varied("pim")
+        asked += [device for device in devices() if isinstance(device, Pim) and asks_pim]
+        usual = [device for device in devices() if device in asked or self._is_usual(device)]
         found = [d for d in dict.fromkeys(usual + asked) if self._engines(d) and self._is_priced(d)]
         if not found:
             raise InputError(
@@ -102,6 +104,17 @@ class Lineup:
                 f"{self._kind_of_price()}. Set prices, or deployment.usd_per_hour."
             )
         return found
+
+    def _is_usual(self, device: Device) -> bool:
+        if isinstance(device, Cpu):  # An instance is made of one of them.
+            fixed = (self._pool.cpu and self._pool.cpu.instance) or ""
+            own = [instance.name.lower() for instance in instances(device.name)]
+            is_listed = any(fixed.lower() == one.name.lower() for one in all_instances())
+            return fixed.lower() in own or not is_listed
+        return isinstance(device, Gpu) and not device.desktop
+
+    def _varied(self, kind: str) -> dict[str, list[Any]]:
+        return {key: values for key, values in self._search.vary.items() if kind_of(key) == kind}
 
     def _check_named(self, device: Device) -> None:
         if not self._is_priced(device):
@@ -159,13 +172,17 @@ class Lineup:
         # One that is named and cannot run the engine is tried all the same, for the reason.
         asked = self._search.engines
         engines = self._engines(device) or [asked[0] if asked else None]
-        return Entry(own, engines, pool.tp * pool.pp)
+        vary = {k: v for kind in _KIND_NAMES if keys[kind] for k, v in self._varied(kind).items()}
+        return Entry(own, engines, pool.tp * pool.pp, vary)
 
     def _check_all_used(self) -> None:
         used = {key.removeprefix("deployment.") for e in self.entries.values() for key in e.keys}
         for key, kind in _KIND_NAMES.items():
             if getattr(self._pool, key) is not None and key not in used:
                 raise InputError(f"deployment.{key} is set, but the search has no {kind}.")
+            for varied in self._varied(key):
+                if not any(varied in entry.vary for entry in self.entries.values()):
+                    raise InputError(f"search.vary has {varied}, but the search has no {kind}.")
         if stated_buy(self._pool) != "owned":
             return
         owned = [
@@ -183,5 +200,6 @@ class Lineup:
             self.notes.append(f"Owned: {', '.join(owned)}. The other devices are rented on demand.")
 
 
-def _is_usual(device: Device) -> bool:
-    return isinstance(device, Cpu) or (isinstance(device, Gpu) and not device.desktop)
+def kind_of(key: str) -> str | None:
+    """The kind of device that a dotted key is for, if it is for only one."""
+    return next((kind for kind in _KIND_NAMES if f"{key}.".startswith(f"deployment.{kind}.")), None)

@@ -8,7 +8,7 @@ from dryserve.errors import InputError
 from dryserve.planning import dimensions
 from dryserve.planning.brief import Brief
 from dryserve.planning.option import Found, Option
-from dryserve.planning.shapes import ENGINE, hardware
+from dryserve.planning.shapes import ENGINE, INSTANCE, formats, hardware
 from dryserve.planning.space import Space
 from dryserve.planning.trial import Keys
 from dryserve.results.figures import counted, dollars, figure
@@ -57,15 +57,22 @@ def ruled_out(space: Space, brief: Brief, budget: float | None = None) -> str:
         fastest = min(space.too_slow, key=lambda option: option.idle_strain)
         missed = "; ".join(target.describe() for target in fastest.idle if not target.met)
         return f"Too slow even when idle: on {hardware(fastest.keys)}, {missed}."
-    if not isinstance(find_device(space.device), Gpu):  # Each engine's largest is its last.
-        last = {keys.get(ENGINE): reason for keys, reason in space.refusals if _is_plain(keys)}
-        return " ".join(dict.fromkeys(last.values())) or space.refusals[-1][1]
+    if not isinstance(find_device(space.device), Gpu):
+        return _why_none_starts(space.refusals)
     widest = max(space.refusals, key=lambda r: (r[0][dimensions.TP], r[0][dimensions.PP]))
     return widest[1]
 
 
-def _is_plain(keys: Keys) -> bool:
-    return dimensions.WEIGHTS not in keys and dimensions.KV not in keys
+def _why_none_starts(refusals: list[tuple[Keys, str]]) -> str:
+    """The last machine is the largest. A lack of room there is what no setting could mend."""
+    if too_small := [refusal for refusal in refusals if " does not fit on " in refusal[1]]:
+        keys, reason = too_small[-1]
+        reason = reason.removeprefix(f"{INSTANCE}: ")  # The search chose it.
+        return f"With {' and '.join(formats(keys))}, " * bool(formats(keys)) + reason
+    by_engine = {keys.get(ENGINE): reason for keys, reason in refusals if not formats(keys)}
+    first, *others = dict.fromkeys(by_engine.values() or [refusals[-1][1]])
+    key = first.partition(": ")[0]
+    return " ".join([first, *(reason.removeprefix(f"{key}: ") for reason in others)])
 
 
 def out_of_reach(spaces: list[Space], nearest: Found | None, brief: Brief) -> list[str]:

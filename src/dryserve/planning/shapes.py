@@ -3,16 +3,23 @@
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from dryserve.catalog.any_device import Device, find_device
 from dryserve.catalog.cpus import Cpu, Instance, instances
+from dryserve.catalog.pim_design import KEY, design_of
 from dryserve.catalog.pims import Pim
+from dryserve.errors import InputError
 from dryserve.hardware.cpu.machine import usual_numa_nodes
+from dryserve.hardware.pim.layouts import choose_placement, layout_keys, pim_layouts
+from dryserve.hardware.pim.placement import system_label
 from dryserve.planning.dimensions import (
     EP,
     FORMATS,
     GPU_HARDWARE,
     KV,
     PP,
+    SEQS,
     TP,
     WEIGHTS,
     Context,
@@ -21,10 +28,11 @@ from dryserve.planning.dimensions import (
 from dryserve.planning.lineup import Entry
 from dryserve.planning.trial import Keys
 from dryserve.scenario.buying_rules import stated_buy
+from dryserve.scenario.pim import PimSystem
 from dryserve.scenario.schema import Prices
 
 DEVICE, ENGINE = "deployment.device", "deployment.engine.name"
-INSTANCE = "deployment.cpu.instance"
+INSTANCE, _CORES = "deployment.cpu.instance", "deployment.cpu.cores"
 _PIM_DEVICES, _MAPPING = "deployment.pim.devices", "deployment.pim.mapping"
 
 
@@ -80,14 +88,26 @@ def _by_cores(listed: list[Instance], spot: bool) -> list[list[Instance]]:
 
 
 def _pim_shapes(pim: Pim, context: Context, keys: Keys) -> list[Keys]:
-    from dryserve.hardware.pim.layouts import pim_layouts
-
-    search = context.search
-    tps = [keys[TP]] if TP in keys else search.tp
-    # If none fits, one is started all the same, to say why.
-    layouts = pim_layouts(context.model, pim, context.given.pim, tps) or [{TP: min(tps or [1])}]
-    split = {TP: 1, PP: min(search.pp or [1]), EP: min(search.ep or [1])}
-    return [{DEVICE: pim.name} | split | keys | layout for layout in layouts]
+    search, model, system = context.search, context.model, context.given.pim or PimSystem()
+    tp = keys.get(TP, min(search.tp or [1]))
+    try:
+        usual = choose_placement(model, pim, design_of(pim, system), system, tp)
+    except InputError:
+        usual = None
+    if TP not in keys or system.devices:
+        layouts = pim_layouts(model, pim, system, search.tp)
+    elif usual:  # The scenario's price is that of the system which `simulate` would start.
+        layouts = pim_layouts(model, pim, replace(system, devices=usual.devices), search.tp)
+    else:
+        layouts = []
+    if not layouts:  # Only an uneven one fits, or none, which is started all the same to say why.
+        layouts = [(layout_keys(usual) if usual else {}) | {TP: min(search.tp or [tp])}]
+    split = {PP: min(search.pp or [1]), EP: min(search.ep or [1])}
+    return [
+        {DEVICE: pim.name} | formats | layout | split
+        for formats in expand(FORMATS, context, keys)
+        for layout in layouts
+    ]
 
 
 def hardware(keys: dict[str, Any]) -> str:
@@ -97,20 +117,29 @@ def hardware(keys: dict[str, Any]) -> str:
     details = [f"{name} {size}" for name, size in split.items() if size > 1]
     if isinstance(device, Cpu):
         given = keys.get("deployment.cpu", {})
-        cores = f"{given['cores']} cores of " if "cores" in given else ""
+        count = keys.get(_CORES, given.get("cores"))
+        cores = f"{count} cores of " if count else ""
         instance = keys.get(INSTANCE, given.get("instance"))
         name = instance or cores + device.name
         details = [device.name] * bool(instance) + details
     elif isinstance(device, Pim):
-        given = keys.get("deployment.pim", {})
-        count, mapping = keys.get(_PIM_DEVICES, given.get("devices")), keys.get(_MAPPING)
-        name = f"{count} x " * bool(count) + device.name
-        details = [str(mapping).replace("_", " ")] * bool(mapping) + details
+        return _pim_hardware(device, keys)
     else:
         name = f"{split['tp'] * split['pp']} x {device.name}"
         details *= split["pp"] * split["ep"] > 1
     details += [keys.get(ENGINE, "")] * (ENGINE in keys) + formats(keys)
     return name + f" ({', '.join(details)})" * bool(details)
+
+
+def _pim_hardware(pim: Pim, keys: dict[str, Any]) -> str:
+    """With all that was chosen for it, since it has no command to show that."""
+    label = system_label(pim.name, keys[_MAPPING], keys[_PIM_DEVICES], keys[TP])
+    chosen = formats(keys) + [
+        f"{key.split('.', 2)[2]} {value}"
+        for key, value in keys.items()
+        if key == SEQS or (key.startswith(f"{KEY}.") and key not in (_MAPPING, _PIM_DEVICES))
+    ]
+    return label + f" with {', '.join(chosen)}" * bool(chosen)
 
 
 def formats(keys: Keys) -> list[str]:

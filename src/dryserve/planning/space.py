@@ -18,15 +18,15 @@ from dryserve.hardware.gpu.constants import constants
 from dryserve.planning import dimensions
 from dryserve.planning.bounds import fewest_replicas, idle_targets, may_serve_less
 from dryserve.planning.brief import Brief
-from dryserve.planning.dimensions import Context, expand
-from dryserve.planning.lineup import Entry
+from dryserve.planning.dimensions import Context, Dimension, expand
+from dryserve.planning.lineup import Entry, kind_of
 from dryserve.planning.option import Option
 from dryserve.planning.sample import Sample
 from dryserve.planning.shapes import shapes
 from dryserve.planning.trial import Keys
 from dryserve.scenario.gateway_setup import set_up_gateway
 from dryserve.scenario.load import load
-from dryserve.scenario.schema import Scenario
+from dryserve.scenario.schema import Search
 
 MODEL_LEN = "deployment.engine.max_model_len"
 _ONE_REQUEST_SHARE = 0.9  # Of the cache. The rest is for our error in sizing it.
@@ -34,6 +34,10 @@ _USEFUL_BATCH = 64  # Beyond it, a CPU's steps grow with their tokens.
 _HOPELESS = 1.5  # Times a limit, when idle. No batch limit makes up for that on a CPU.
 _SIZED_BY_REQUEST = ("llama.cpp", "pim")  # Their caches hold no surprise.
 _LEAN = {dimensions.BUDGET: 512, dimensions.SEQS: 32}
+# A pipeline is no faster with fewer slots, so only the user's limits are tried.
+_SLOT_LIMITS = (
+    Dimension(dimensions.SEQS, lambda context, _: context.search.max_num_seqs or [None]),
+)
 
 
 class Space(Struct):
@@ -50,7 +54,10 @@ def space_of(brief: Brief, device: str) -> Space:
     model, _ = find_model(scenario.model)
     release = nearest_release(given.engine.version, given.engine.name)
     most = context_of(model, release)
-    sample = Sample(scenario, min(most, given.engine.max_model_len or most))
+    longest = given.engine.max_model_len or most
+    # Only processing-in-memory goes beyond the model's context. The others then refuse to start.
+    has_pim = any(isinstance(find_device(name), Pim) for name in brief.devices)
+    sample = Sample(scenario, longest if has_pim else min(most, longest))
     context = Context(brief.search, given, scenario.gateway, model, release, sample)
     routings = list(expand(dimensions.GATEWAY, context, {}))
     for routing in routings:
@@ -58,7 +65,7 @@ def space_of(brief: Brief, device: str) -> Space:
 
     space = Space(device)
     sheds = may_serve_less(scenario) or any(key.startswith("gateway") for key in brief.search.vary)
-    for hardware, pools in _that_start(brief, context, entry, scenario, space):
+    for hardware, pools in _that_start(brief, context, entry, space):
         judged = [(keys, pool, idle_targets(pool, sample)) for keys, pool in pools]
         judged.sort(key=lambda one: not all(target.met for target in one[2]))
         for place, (keys, pool, idle) in enumerate(judged):
@@ -80,9 +87,9 @@ def space_of(brief: Brief, device: str) -> Space:
 
 
 def _that_start(
-    brief: Brief, context: Context, entry: Entry, scenario: Scenario, space: Space
+    brief: Brief, context: Context, entry: Entry, space: Space
 ) -> Iterator[tuple[Keys, list[tuple[Keys, Pool]]]]:
-    for alike in shapes(find_device(space.device), entry, context, scenario.prices):
+    for alike in _shapes(brief, context, entry, space.device):
         for hardware in alike:
             try:
                 pools = _settings_of(brief, context, hardware, space)
@@ -92,6 +99,15 @@ def _that_start(
             yield hardware, pools
             if not any(_cache_binds(pool, context.sample) for _, pool in pools):
                 break
+
+
+def _shapes(brief: Brief, context: Context, entry: Entry, device: str) -> Iterator[list[Keys]]:
+    """What is varied of a CPU's share or of a design decides which shapes there are."""
+    for varied in expand(dimensions.listed(Search(vary=entry.vary)), context, {}):
+        own = replace(entry, keys=entry.keys | varied)
+        scenario = load(brief.base, own.keys.items())
+        given = scenario.pools()[0][1]
+        yield from shapes(find_device(device), own, context._replace(given=given), scenario.prices)
 
 
 def _cache_binds(pool: Pool, sample: Sample) -> bool:
@@ -112,15 +128,14 @@ def _settings_of(
             keys, first = _start(brief, context, hardware | _LEAN)
         except InputError:
             raise error from None
-    if first.rental is None:
-        raise InputError(first.billing.warnings[0])
-    if not isinstance(first.server.device, Gpu) and not brief.search.vary:
+    vary = {key: values for key, values in brief.search.vary.items() if not kind_of(key)}
+    if not isinstance(first.server.device, Gpu) and not vary:
         strains = (t.reached_ms / t.limit_ms for t in idle_targets(first, context.sample))
         if max(strains, default=0) > _HOPELESS:
             return [(keys, first)]
-    limits_tried = () if isinstance(first.server.device, Pim) else dimensions.BATCH_LIMITS
+    limits_tried = _SLOT_LIMITS if isinstance(first.server.device, Pim) else dimensions.BATCH_LIMITS
     found: dict[object, tuple[Keys, Pool]] = {}
-    for varied in expand(dimensions.listed(brief.search), context, {}):
+    for varied in expand(dimensions.listed(Search(vary=vary)), context, {}):
         for limits in expand(limits_tried, context._replace(pool=first), {}):
             try:
                 keys, pool = _start(brief, context, hardware | limits | varied)
@@ -135,6 +150,8 @@ def _start(brief: Brief, context: Context, keys: Keys) -> tuple[Keys, Pool]:
 
     def pool_of(keys: Keys) -> Pool:
         pool = Pool(load(brief.base, keys.items()), 0, constants())
+        if pool.rental is None:
+            raise InputError(pool.billing.warnings[0])
         # Processing-in-memory starts all the same, with the length that it has room for.
         held, asked = pool.server.settings.max_model_len, pool.keys.engine.max_model_len or 0
         if isinstance(pool.server.device, Pim) and held < min(asked, context.sample.longest):

@@ -57,10 +57,11 @@ def pim_layouts(
             is_allowed = keys.mapping in (None, mapping) and _fits(model, design, placement)
             if is_allowed and _is_worth_trying(model, placement, keys):
                 found.append(placement)
-    return [
-        {f"{KEY}.devices": one.devices, f"{KEY}.mapping": one.mapping, "deployment.tp": one.tp}
-        for one in found
-    ]
+    return list(map(layout_keys, found))
+
+
+def layout_keys(one: Placement) -> dict[str, object]:
+    return {f"{KEY}.devices": one.devices, f"{KEY}.mapping": one.mapping, "deployment.tp": one.tp}
 
 
 def _is_worth_trying(model: Model, placement: Placement, keys: PimSystem) -> bool:
