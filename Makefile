@@ -9,7 +9,7 @@ FINGERPRINT := { find src/dryserve -type f ! -name '*.pyc' -exec cksum {} + | so
 	cksum pyproject.toml setup.py constraints.txt; \
 	echo "$$CC"; command -v cc gcc clang; $(BIN)/python --version; }
 
-.PHONY: demo test lint bench bench-cluster bench-plan fit build clean
+.PHONY: demo test lint bench bench-cluster bench-plan bench-break-even fit build clean
 
 demo: build
 	$(BIN)/dryserve plan examples/plans/support.yaml --html plan.html
@@ -25,6 +25,9 @@ bench-cluster: build
 
 bench-plan: build
 	$(BIN)/python benchmarks/plan.py $(ARGS)
+
+bench-break-even: build
+	$(BIN)/python benchmarks/break_even.py $(ARGS)
 
 fit: build
 	$(BIN)/python -m dryserve.calibration.fit $(ARGS)

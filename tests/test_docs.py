@@ -36,6 +36,9 @@ STRUCTS = {
     "sweeps": (answers.Sweep, answers.Row, answers.Tuning, answers.Score),
     "traffic": (schema.Session, schema.Cycle, schema.Spike),
     "cluster": (schema.Autoscaling, schema.ColdStart, schema.Loss, buying.Overflow),
+    "break-even": (answers.BreakEven, answers.Point, answers.Curve, answers.Gap, answers.Change),
+    "cpu": (schema.CpuShare,),
+    "cent": (schema.PimSystem,),
     "buying": (buying.Spot, buying.Owned),
     "gateway": (schema.Gateway, schema.FlowControl, schema.Band),
 }
@@ -54,6 +57,10 @@ def test_every_policy_and_setting_is_documented(table):
     names = getattr(policies, table)
     wanted = [*names, *(key for kind in names.values() for key in kind.__struct_fields__)]
     assert [word for word in wanted if f"`{word}" not in PAGES["gateway"]] == []
+
+
+def test_the_readme_lists_every_page():
+    assert [page for page in PAGES if f"docs/{page}.md" not in PAGES["README"]] == ["README"]
 
 
 def test_the_admission_table_is_what_the_example_prints():

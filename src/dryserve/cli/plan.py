@@ -13,7 +13,8 @@ from dryserve.simulation import run
 
 _CHOSEN = [f"deployment.{key}" for key in ("device", "tp", "pp", "ep", "replicas")]
 _LISTS = {
-    "devices": (("--devices", "--device"), "to try (default: all priced data-centre GPUs)"),
+    "devices": (("--devices", "--device"), "to try (default: priced data-centre GPUs and CPUs)"),
+    "engines": (("--engines",), "to try (default: vllm, and on CPUs also llama.cpp)"),
     "tp": (("--tp",), "sizes of tensor parallelism to try (default: all that work)"),
     "pp": (("--pp",), "numbers of pipeline stages to try (default: all)"),
     "ep": (("--ep",), "numbers of expert groups to try (default: all that work)"),
