@@ -94,14 +94,19 @@ def test_the_price_of_a_given_replica_becomes_that_of_its_gpus():
     assert any("search.tp" in note for note in plan.notes)
 
 
-def test_by_default_it_searches_priced_data_centre_gpus():
+def test_by_default_it_searches_priced_data_centre_gpus_and_cloud_cpus():
     devices = brief_of(question(search=None)).devices
     unpriced = {"H20", "MI355X"}
     desktop = {gpu.name for gpu in gpus() if "RTX" in gpu.name and "Server" not in gpu.name}
-    assert set(devices) == {gpu.name for gpu in gpus()} - unpriced - desktop
+    cloud_cpus = {
+        *("Xeon-8375C", "Xeon-8488C", "Xeon-8559C", "Xeon-6975P-C"),
+        *("EPYC-7R13", "EPYC-9R14", "EPYC-9R45", "Graviton3", "Graviton4", "Graviton5"),
+    }
+    assert set(devices) == {gpu.name for gpu in gpus()} - unpriced - desktop | cloud_cpus
     own = {"provider": "gcp", "usd_per_gpu_hour": {"RTX-4090": 0.1}}
     assert brief_of(question(search=None, prices=own)).devices == [
-        *("L4", "A100-SXM-40GB", "A100-SXM-80GB", "H100-SXM", "RTX-4090")
+        *("L4", "A100-SXM-40GB", "A100-SXM-80GB", "H100-SXM", "RTX-4090"),
+        *("Xeon-8488C", "Xeon-8559C", "Xeon-6975P-C"),  # They stand in for c3, c4 and c4-lssd.
     ]
 
 
