@@ -80,6 +80,13 @@ def test_spot_takes_the_lowest_spot_price_and_never_another():
     assert simulate(buy="spot", device="A10G", usd_per_hour=0.4).cost.usd_per_hour == 0.4
 
 
+def test_a_cpu_with_no_spot_price_is_named_by_its_instance():
+    result = simulate(buy="spot", device="Xeon-6975P-C", cpu={"instance": "c8i.8xlarge"})
+    (warning,) = (text for text in result.warnings if "no spot price" in text)
+    assert "no spot price for c8i.8xlarge" in warning
+    assert warning.endswith("or buy on-demand.")
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

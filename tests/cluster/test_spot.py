@@ -120,3 +120,9 @@ def test_one_replica_after_another_is_not_uneven_routing():
     result = simulate(workload, slo={"ttft_p99_ms": 1}, losses=[{"at_s": 20}], cold_start=COLD)
     assert (result.slo.met, result.gateway.imbalance > 1.5) == (False, True)
     assert not any("uneven" in warning for warning in result.warnings)
+
+
+def test_a_steady_pool_with_none_down_says_so():
+    """10 s in every 20 hours is 0.014% of the time, which is under 0.5%."""
+    result = simulate(ENDS, spot={"outages": "steady"}, cold_start=COLD)
+    assert any(note.startswith("No spot replica is interrupted") for note in result.assumptions)

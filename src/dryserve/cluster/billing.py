@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from dryserve.catalog.cpus import Cpu
 from dryserve.catalog.rental import OWN, Rental
 from dryserve.engine.any_server import AnyServer
 from dryserve.errors import InputError
@@ -57,9 +58,13 @@ class Billing:
             self.assumptions.append(listed.note)
         else:
             where = f" at {prices.provider}" if prices.provider else ""
+            server = self.server
+            # A CPU is priced by the instance, and another of the same processor may have a price.
+            priced = server.label if isinstance(server.device, Cpu) else server.device.name
+            other_way = ", or buy on-demand" * (server.rental(prices, False) is not None)
             self.warnings.append(
-                f"The catalogue has no {'spot ' * (self.buy == 'spot')}price for "
-                f"{self.server.device.name}{where}: set {self.place}.usd_per_hour."
+                f"The catalogue has no {'spot ' * (self.buy == 'spot')}price for {priced}{where}: "
+                f"set {self.place}.usd_per_hour{other_way}."
             )
 
     def _own(self, owned: Owned, idle_watts: float) -> None:

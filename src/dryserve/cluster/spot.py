@@ -32,12 +32,16 @@ class SpotTerms:
                 f"{notice}, and another is always to be had. Set {place}.spot."
             )
         if is_steady:
+            down = "No spot replica is interrupted. In the long run, all are up for at least"
+            if self.kept_out:
+                down = (
+                    f"In place of random interruptions, {self.kept_out} of {keys.first_replicas} "
+                    f"spot replicas {'is' if self.kept_out == 1 else 'are'} down throughout. In "
+                    "the long run, no more than that are down for"
+                )
             self.assumptions.append(
-                f"In place of random interruptions, {self.kept_out} of {keys.first_replicas} spot "
-                f"replicas are down throughout. In the long run, no more than that are down for "
-                f"{1 - _RARE:.1%} of the time ({place}.spot.outages)."
-                + f" So {place}.spot.notice_s has no effect."
-                * (notice_s is not None)
+                f"{down} {1 - _RARE:.1%} of the time ({place}.spot.outages)."
+                + f" So {place}.spot.notice_s has no effect." * (notice_s is not None)
             )
 
 
