@@ -63,6 +63,11 @@ def test_the_flag_takes_a_range_or_a_list():
             {"stages": [{"rate": 4, "duration_s": 200}]},
             r"about 20 requests, too few to judge. Start from 0.5,",
         ),
+        (  # 100 requests in 300 s are 0.3333 a second.
+            [0.333, 2],
+            {"stages": [{"rate": 4, "duration_s": 300}]},
+            r"about 99 requests, too few to judge. Start from 0.334,",
+        ),
     ],
 )
 def test_refusals(rates, workload, message):

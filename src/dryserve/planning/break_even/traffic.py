@@ -1,5 +1,6 @@
 """A scenario's traffic at any rate: all its streams, scaled together."""
 
+from decimal import ROUND_CEILING, Context
 from pathlib import Path
 from typing import Any
 
@@ -62,11 +63,14 @@ class Traffic:
         if self.is_steady or not all(stream.rate or stream.stages for stream in streams):
             return
         given = sum(rate * time_s for stream in streams for rate, time_s in stages_of(stream))
-        if (count := given * rate / self.given_rate) < _FEWEST_REQUESTS:
+        # Rounded up, so that the rate that is advised is not refused in its turn.
+        exact = f"{_FEWEST_REQUESTS * self.given_rate / given:.12g}"
+        if rate < float(exact):
+            least = float(Context(prec=3, rounding=ROUND_CEILING).create_decimal(exact))
+            count = min(round(given * rate / self.given_rate), _FEWEST_REQUESTS - 1)
             raise InputError(
-                f"search.rates: at {rate:g} req/s the workload's window holds about {count:.0f} "
-                f"requests, too few to judge. Start from {rate * _FEWEST_REQUESTS / count:.3g}, "
-                "or give it a longer duration_s."
+                f"search.rates: at {rate:g} req/s the workload's window holds about {count} "
+                f"requests, too few to judge. Start from {least:g}, or give it a longer duration_s."
             )
 
     def _rate_of(self, placed: tuple[str, Workload]) -> float:
