@@ -117,3 +117,9 @@ def test_a_line_steps_up_where_its_device_gives_way(answer):
     _, by_hour = break_even_charts(answer)
     (line,) = (trace for trace in by_hour.figure["data"] if trace["name"] == "small (CPU)")
     assert (line["x"], line["y"]) == ([1, 2, 2.1, 10], [1, 1, 8, 8])
+
+
+def test_a_spot_price_is_called_one():
+    asked = question({"rate": 1}, {"e2e_p90_ms": 900}, {"devices": ["L4"]}, model=ENCODER)
+    plan = dryserve.plan(asked | {"deployment": {"buy": "spot"}}, processes=1)
+    assert "a GPU-hour (spot, " in printed(plan)

@@ -3,8 +3,8 @@
 from typing import Literal, NamedTuple
 
 from dryserve.planning.answers import Candidate, Capacity, Plan
+from dryserve.report.binds import what_binds
 from dryserve.report.buying_lines import buying_facts
-from dryserve.report.headline import what_binds
 from dryserve.report.tokens import counted_in, main_p99, usd_per_million
 from dryserve.results.figures import counted, dollars, figure
 from dryserve.results.schema import Result
@@ -91,7 +91,8 @@ def devices_by_reason(ruled_out: dict[str, str]) -> dict[str, str]:
 
 def price_source(candidate: Candidate) -> str:
     price = candidate.price
-    return f"{price.provider}, {price.date}" if price.date else price.provider
+    is_spot = any(pool.buy == "spot" for pool in candidate.result.pools.values())
+    return ", ".join(filter(None, ["spot" * is_spot, price.provider, price.date]))
 
 
 def settings(candidate: Candidate) -> str:
@@ -131,9 +132,7 @@ def capacity_findings(capacity: Capacity) -> Findings:
     if result is None:
         return {}
     findings = {
-        "Why": what_binds(capacity.bottleneck, result.engine.name)
-        if capacity.bottleneck != "none"
-        else "",
+        "Why": what_binds(capacity.bottleneck, result) * (capacity.bottleneck != "none"),
         "At that load": f"{_held(capacity.targets)}." * bool(capacity.targets),
         "Confirmed": f"{_confirmed(capacity.seeds, result)}.",
     }

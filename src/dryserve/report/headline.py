@@ -2,23 +2,12 @@
 
 from rich.text import Text
 
+from dryserve.report.binds import WHAT_BINDS, what_binds
 from dryserve.results.figures import figure
 from dryserve.simulation import Run
 
-WHAT_BINDS = {
-    "compute": "Compute binds: prefill or large batches take most of the time.",
-    "memory-bandwidth": "Memory bandwidth binds: reading weights and KV takes most of the time.",
-    "interconnect": "The interconnect binds: transfers between devices take most of the time.",
-    "kv-capacity": "KV capacity binds: requests wait for room in the cache.",
-    "batch-limit": "The batch limit binds: max_num_seqs or max_num_batched_tokens is too low.",
-    "host-cpu": "The host CPU binds: steps wait for tokenising, scheduling or kernel launches.",
-    "none": "Nothing binds: the hardware is idle most of the time.",
-}
-_BINDS_BY_ENGINE = {
-    ("batch-limit", "llama.cpp"): "The slots bind: requests wait for one. Raise max_num_seqs.",
-    ("batch-limit", "pim"): "The pipeline's slots bind: requests wait for one. Add replicas.",
-    ("memory-bandwidth", "pim"): "The banks bind: every token streams all the weights.",
-}
+__all__ = ["WHAT_BINDS", "headline_lines", "run_verdict"]
+
 _NO_REPLICA = "For part of the run no replica is ready, so cold starts and losses set the latency."
 
 
@@ -28,12 +17,8 @@ def headline_lines(run: Run) -> list[Text]:
     if run.verdict.lacks_replicas:
         lines.append(Text(_NO_REPLICA))
     elif run.result.requests.completed:
-        lines.append(Text(what_binds(run.result.bottleneck, run.result.engine.name)))
+        lines.append(Text(what_binds(run.result.bottleneck, run.result)))
     return lines
-
-
-def what_binds(bottleneck: str, engine: str) -> str:
-    return _BINDS_BY_ENGINE.get((bottleneck, engine)) or WHAT_BINDS[bottleneck]
 
 
 def run_verdict(run: Run) -> tuple[str, str, str]:
