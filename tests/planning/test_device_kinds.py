@@ -225,3 +225,11 @@ def test_a_cpu_is_ruled_out_for_one_reason(model, formats, start):
     reason = ruled_out(space_of(brief, "Graviton3"), brief)
     assert reason.startswith(start)
     assert reason.count(start.split(" ")[0]) == 1
+
+
+@pytest.mark.parametrize("owning", [{"buy": "owned"}, {"owned": {"pue": 1.2}}])
+def test_an_owned_gpu_with_a_whole_bill_is_scaled_like_a_rented_one(owning):
+    pool = {"device": "L40S", "tp": 2, "usd_per_hour": 0.6} | owning
+    found = space("L40S", {"tp": [1, 4]}, deployment=pool).options
+    prices = {(one.hardware["deployment.tp"], one.usd_per_hour, one.is_owned) for one in found}
+    assert prices == {(1, 0.3, True), (4, 1.2, True)}

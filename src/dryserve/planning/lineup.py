@@ -26,7 +26,7 @@ _KIND_NAMES = {"cpu": "CPU", "pim": "processing-in-memory device"}
 class Entry(Struct, frozen=True):
     keys: Keys = {}  # Those of the scenario that are about this device or its kind.
     engines: list[str | None] = []  # None leaves the scenario's.
-    gpus_priced: int = 1  # How many the `owned` among those keys is for.
+    gpus_priced: int = 1  # How many the price and the `owned` among those keys are for.
     vary: dict[str, list[Any]] = {}  # The keys of `search.vary` that are about its kind.
 
 
@@ -153,11 +153,12 @@ class Lineup:
 
     def _entry(self, device: Device) -> Entry:
         pool, given = self._pool, written(self._pool)
-        is_priced_here = device == self._priced_by_pool
+        is_priced_here, is_owned = device == self._priced_by_pool, stated_buy(pool) == "owned"
         keys = {
             "cpu": isinstance(device, Cpu),
             "pim": isinstance(device, Pim),
-            "usd_per_hour": is_priced_here and not isinstance(device, Gpu),
+            # A GPU's becomes one of `prices`, but those are only for renting.
+            "usd_per_hour": is_priced_here and (is_owned or not isinstance(device, Gpu)),
             "owned": is_priced_here or isinstance(device, Pim),
         }
         keys["buy"] = keys["owned"] and pool.buy == "owned"

@@ -27,6 +27,7 @@ from dryserve.planning.dimensions import (
 )
 from dryserve.planning.lineup import Entry
 from dryserve.planning.trial import Keys
+from dryserve.scenario.buying import Owned
 from dryserve.scenario.buying_rules import stated_buy
 from dryserve.scenario.pim import PimSystem
 from dryserve.scenario.schema import Prices
@@ -50,9 +51,13 @@ def shapes(device: Device, entry: Entry, context: Context, prices: Prices) -> It
 
 
 def _owned_share(context: Context, times: float) -> Keys:
-    owned = context.given.owned
-    parts = {key: getattr(owned, key) for key in ("purchase_usd", "other_watts")} if owned else {}
-    return {f"deployment.owned.{key}": value * times for key, value in parts.items() if value}
+    owned = context.given.owned or Owned()
+    parts = {
+        "usd_per_hour": context.given.usd_per_hour,
+        "owned.purchase_usd": owned.purchase_usd,
+        "owned.other_watts": owned.other_watts,
+    }
+    return {f"deployment.{key}": value * times for key, value in parts.items() if value}
 
 
 def _cpu_shapes(cpu: Cpu, context: Context, keys: Keys, prices: Prices) -> Iterator[list[Keys]]:
