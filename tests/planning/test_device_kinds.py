@@ -6,6 +6,7 @@ import dryserve
 from dryserve.catalog.cpus import instances
 from dryserve.engine.any_server import start_any_server
 from dryserve.planning.brief import brief_of
+from dryserve.planning.option import Sized
 from dryserve.planning.reasons import ruled_out
 from dryserve.planning.shapes import hardware
 from dryserve.planning.space import space_of
@@ -233,3 +234,13 @@ def test_an_owned_gpu_with_a_whole_bill_is_scaled_like_a_rented_one(owning):
     found = space("L40S", {"tp": [1, 4]}, deployment=pool).options
     prices = {(one.hardware["deployment.tp"], one.usd_per_hour, one.is_owned) for one in found}
     assert prices == {(1, 0.3, True), (4, 1.2, True)}
+
+
+def test_chosen_has_only_what_the_search_set():
+    pool = {"device": "L40S", "owned": {"purchase_usd": 9000}, "pim": {"devices": 8}}
+    search = {"devices": ["CENT", "L40S"], "tp": [8]}
+    option = space("CENT", search, deployment=pool).options[0]
+    assert {key.removeprefix("deployment.") for key in Sized(option, 1).chosen} == {
+        *("device", "tp", "pp", "ep", "replicas"),
+        *("pim.devices", "pim.mapping", "engine.max_model_len"),
+    }

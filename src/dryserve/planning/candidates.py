@@ -42,7 +42,7 @@ def candidate(found: Found, bench: Command) -> Candidate:
         device=device,
         gpus=gpus,
         replicas=sized.replicas,
-        chosen=sized.keys,
+        chosen=sized.chosen,
         usd_per_hour=usd_per_hour,
         usd_per_month=round(usd_per_hour * HOURS_PER_MONTH, 6),
         usd_per_million_output_tokens=result.cost.usd_per_million_output_tokens,

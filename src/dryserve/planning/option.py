@@ -23,6 +23,7 @@ class Option(Struct, frozen=True, kw_only=True):
     place: int = 0  # Among the options of its hardware, the likeliest first.
     idle: list[Target] = []  # The least that each can come to.
     is_owned: bool = False  # Its price is then that of an idle one.
+    kept: tuple[str, ...] = ()  # Of `hardware`, those that only carry over the scenario's own.
 
     @property
     def keys(self) -> Keys:
@@ -46,6 +47,10 @@ class Sized(NamedTuple):
     def keys(self) -> Keys:
         routing = self.option.routing if self.replicas > 1 else {}
         return self.option.keys | {"deployment.replicas": self.replicas} | routing
+
+    @property
+    def chosen(self) -> Keys:
+        return {key: value for key, value in self.keys.items() if key not in self.option.kept}
 
     @property
     def usd_per_hour(self) -> float:

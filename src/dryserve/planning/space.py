@@ -64,6 +64,7 @@ def space_of(brief: Brief, device: str) -> Space:
         set_up_gateway(load(brief.base, routing.items()).gateway)
 
     space = Space(device)
+    own = [key for key in entry.keys if key != dimensions.TP and key not in brief.search.vary]
     sheds = may_serve_less(scenario) or any(key.startswith("gateway") for key in brief.search.vary)
     for hardware, pools in _that_start(brief, context, entry, space):
         judged = [(keys, pool, idle_targets(pool, sample)) for keys, pool in pools]
@@ -78,6 +79,7 @@ def space_of(brief: Brief, device: str) -> Space:
                 narrowed=dimensions.narrowed(context, keys),
                 idle=idle,
                 is_owned=pool.billing.buy == "owned",
+                kept=tuple(key for key in own if keys[key] == entry.keys[key]),
             )
             (space.options if all(target.met for target in idle) else space.too_slow).extend(
                 replace(option, routing=routing, place=place + len(pools) * turn)
