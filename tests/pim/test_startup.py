@@ -2,12 +2,13 @@
 
 import pytest
 
+import dryserve
 from dryserve.catalog.models import find_model
 from dryserve.catalog.pims import pims
 from dryserve.hardware.pim.layouts import pim_layouts
 from dryserve.scenario.pim import PimSystem
 
-from pim.parts import at_once, refused, served, started
+from pim.parts import at_once, cent, refused, served, started
 
 
 @pytest.mark.parametrize(
@@ -124,3 +125,8 @@ def test_every_layout_starts():
     for devices, mapping, tp in layouts():
         server, _ = started("70b", tp=tp, pim={"devices": devices, "mapping": mapping})
         assert server.placement.devices_used == devices
+
+
+def test_a_price_for_each_gpu_is_refused_for_cent():
+    with pytest.raises(dryserve.InputError, match="CENT is not a GPU"):
+        dryserve.simulate(cent() | {"prices": {"usd_per_gpu_hour": {"CENT": 3}}})

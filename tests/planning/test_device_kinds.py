@@ -83,6 +83,7 @@ def test_spot_keeps_the_devices_that_have_such_a_price():
             {},
             "search.vary has deployment.cpu.cores, but the search has no CPU",
         ),
+        (None, {"cpu": {"instance": "c8g.4xlarg"}}, "catalogue. Did you mean c8g.4xlarge?"),
         (None, {"buy": "owned"}, "deployment.owned.purchase_usd is missing"),
         (None, {"owned": {"purchase_usd": 1}}, "price of no device in particular"),
         ({"engines": ["vllm"]}, {"engine": {"version": "0.11.0"}}, "search.engines and"),
@@ -244,3 +245,10 @@ def test_chosen_has_only_what_the_search_set():
         *("device", "tp", "pp", "ep", "replicas"),
         *("pim.devices", "pim.mapping", "engine.max_model_len"),
     }
+
+
+@pytest.mark.parametrize("device", ["CENT", "Graviton4"])
+def test_a_mistake_in_prices_is_told_where_no_gpu_is_searched(device):
+    search = {"devices": [device]}
+    assert "is not a GPU" in refusal(search, prices={"usd_per_gpu_hour": {device: 1}})
+    assert "Did you mean aws?" in refusal(search, prices={"provider": "awss"})

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from dryserve.catalog.model import Model
 from dryserve.catalog.pim_design import KEY, VALUE_BYTES, Design, changes, design_of
 from dryserve.catalog.pims import Pim
+from dryserve.catalog.prices import price_of
 from dryserve.catalog.rental import Rental
 from dryserve.engine.host import HostCosts
 from dryserve.engine.pim_refusals import (
@@ -57,6 +58,7 @@ class PimServer(Struct, frozen=True, kw_only=True):
         return Layout(self.placement.tp)
 
     def rental(self, prices: Prices, spot: bool) -> Rental | None:
+        price_of(self.device.name, prices)  # Nobody rents it. This refuses a GPU's price for it.
         return None
 
     def assumptions(self, table: Constants) -> list[str]:

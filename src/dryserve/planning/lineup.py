@@ -10,9 +10,9 @@ from dryserve.catalog.cpus import Cpu, all_instances, instances
 from dryserve.catalog.devices import Gpu
 from dryserve.catalog.model import GGUF_FORMATS
 from dryserve.catalog.pims import Pim
-from dryserve.catalog.prices import gpu_rental
+from dryserve.catalog.prices import gpu_rental, price_of
 from dryserve.engine.cpu.server import CPU_ENGINES
-from dryserve.errors import InputError
+from dryserve.errors import InputError, did_you_mean, quoted
 from dryserve.planning.trial import Keys
 from dryserve.scenario.buying_rules import stated_buy
 from dryserve.scenario.load import written
@@ -39,6 +39,8 @@ class Lineup:
         found = (find_device(name, "search.devices") for name in self._search.devices or ())
         self._named = list(dict.fromkeys(found))
         self._given = None if pool.device == ANY_DEVICE else find_device(pool.device)
+        _check_instance(pool)
+        price_of(ANY_DEVICE, scenario.prices)  # So that a mistake there is told with no GPU too.
         self._priced_by_pool = self._whose_price()
         self.prices = self._with_price_of_gpu(scenario.prices)
         self.entries = {device.name: self._entry(device) for device in self._devices()}
@@ -107,10 +109,8 @@ class Lineup:
 
     def _is_usual(self, device: Device) -> bool:
         if isinstance(device, Cpu):  # An instance is made of one of them.
-            fixed = (self._pool.cpu and self._pool.cpu.instance) or ""
-            own = [instance.name.lower() for instance in instances(device.name)]
-            is_listed = any(fixed.lower() == one.name.lower() for one in all_instances())
-            return fixed.lower() in own or not is_listed
+            fixed = self._pool.cpu and self._pool.cpu.instance
+            return not fixed or any(one.name == fixed.lower() for one in instances(device.name))
         return isinstance(device, Gpu) and not device.desktop
 
     def _varied(self, kind: str) -> dict[str, list[Any]]:
@@ -199,6 +199,16 @@ class Lineup:
             )
         if len(owned) < len(self.entries):
             self.notes.append(f"Owned: {', '.join(owned)}. The other devices are rented on demand.")
+
+
+def _check_instance(pool: Deployment) -> None:
+    """A slip would otherwise only rule out the CPUs, and leave a plan of GPUs."""
+    name, names = pool.cpu and pool.cpu.instance, [one.name for one in all_instances()]
+    if name and name.lower() not in names:
+        hint = did_you_mean(name, names) or " `dryserve list devices --json` has them all."
+        raise InputError(
+            f"deployment.cpu.instance: there is no {quoted(name)} in the catalogue.{hint}"
+        )
 
 
 def kind_of(key: str) -> str | None:
