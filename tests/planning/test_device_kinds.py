@@ -252,3 +252,13 @@ def test_a_mistake_in_prices_is_told_where_no_gpu_is_searched(device):
     search = {"devices": [device]}
     assert "is not a GPU" in refusal(search, prices={"usd_per_gpu_hour": {device: 1}})
     assert "Did you mean aws?" in refusal(search, prices={"provider": "awss"})
+
+
+def test_a_length_that_vllm_refuses_does_not_hand_the_plan_to_llama_cpp():
+    """The model's context is 40,960 tokens."""
+    keys = {"model": SMALL, "deployment": {"engine": {"max_model_len": 50_000}}}
+    search = {"devices": ["L4", "Graviton4"], "tp": [1], "pp": [1]}
+    with pytest.raises(dryserve.InputError, match="40,960"):
+        planned(LIGHT, LOOSE, search, **keys)
+    asked = search | {"engines": ["vllm", "llama.cpp"]}
+    assert planned(LIGHT, LOOSE, asked, **keys).best.command.startswith("llama-server ")

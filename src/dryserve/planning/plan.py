@@ -38,7 +38,7 @@ def plan(
     study = Study(brief) if brief.search.rates else None
     with start_workers(processes, ray, progress, [brief.base, brief.search.vary]) as workers:
         spaces = workers.map(partial(space_of, brief), brief.devices)
-        reasons.check_any_starts(spaces)
+        reasons.check_any_starts(spaces, brief.search)
         contest = Contest(brief, spaces, workers)
         if contest.leaders:
             answer = _with_best(brief, contest, workers)

@@ -13,9 +13,10 @@ from dryserve.planning.space import Space
 from dryserve.planning.trial import Keys
 from dryserve.results.figures import counted, dollars, figure
 from dryserve.results.slo import Target
+from dryserve.scenario.schema import Search
 
 
-def check_any_starts(spaces: list[Space]) -> None:
+def check_any_starts(spaces: list[Space], search: Search) -> None:
     """One reason for every refusal is a fault of the scenario, and not of the hardware."""
     kind = type(find_device(spaces[0].device))  # Each has its own words for one fault.
     alike = [space for space in spaces if isinstance(find_device(space.device), kind)]
@@ -24,6 +25,20 @@ def check_any_starts(spaces: list[Space]) -> None:
         (reason,) = reasons
         if alike == spaces or alike[0].device not in reason:
             raise InputError(reason)
+    if fault := _fault_that_only_llama_cpp_takes(spaces, search):
+        raise InputError(fault)
+
+
+def _fault_that_only_llama_cpp_takes(spaces: list[Space], search: Search) -> str | None:
+    """One that vLLM finds on GPUs and CPUs alike. Unasked, llama.cpp would win by default."""
+    if search.engines or any(one.hardware.get(ENGINE) != "llama.cpp" for one in _started(spaces)):
+        return None
+    on_gpus: set[str] = set()
+    on_others: set[str] = set()
+    for space in spaces:
+        found = on_gpus if _is_gpu(space.device) else on_others
+        found.update(reason for keys, reason in space.refusals if not formats(keys))
+    return on_gpus.pop() if len(on_gpus) == 1 and on_gpus <= on_others else None
 
 
 def unusable(spaces: list[Space], brief: Brief) -> list[str]:
@@ -57,7 +72,7 @@ def ruled_out(space: Space, brief: Brief, budget: float | None = None) -> str:
         fastest = min(space.too_slow, key=lambda option: option.idle_strain)
         missed = "; ".join(target.describe() for target in fastest.idle if not target.met)
         return f"Too slow even when idle: on {hardware(fastest.keys)}, {missed}."
-    if not isinstance(find_device(space.device), Gpu):
+    if not _is_gpu(space.device):
         return _why_none_starts(space.refusals)
     widest = max(space.refusals, key=lambda r: (r[0][dimensions.TP], r[0][dimensions.PP]))
     return widest[1]
@@ -77,7 +92,7 @@ def _why_none_starts(refusals: list[tuple[Keys, str]]) -> str:
 
 def out_of_reach(spaces: list[Space], nearest: Found | None, brief: Brief) -> list[str]:
     if nearest is None:
-        gpus = [space for space in spaces if isinstance(find_device(space.device), Gpu)]
+        gpus = [space for space in spaces if _is_gpu(space.device)]
         return [f"No deployment would start. {ruled_out((gpus or spaces)[-1], brief)}"]
     best: dict[str, tuple[Target, Option]] = {}
     for option in _started(spaces):
@@ -99,3 +114,7 @@ def out_of_reach(spaces: list[Space], nearest: Found | None, brief: Brief) -> li
 
 def _started(spaces: list[Space]) -> list[Option]:
     return [option for space in spaces for option in space.options + space.too_slow]
+
+
+def _is_gpu(device: str) -> bool:
+    return isinstance(find_device(device), Gpu)
