@@ -7,7 +7,7 @@ from dryserve.catalog.cpus import instances
 from dryserve.engine.any_server import start_any_server
 from dryserve.planning.brief import brief_of
 from dryserve.planning.option import Sized
-from dryserve.planning.reasons import ruled_out
+from dryserve.planning.reasons import ruled_out, unusable
 from dryserve.planning.shapes import hardware
 from dryserve.planning.space import space_of
 from dryserve.scenario.load import load
@@ -262,3 +262,21 @@ def test_a_length_that_vllm_refuses_does_not_hand_the_plan_to_llama_cpp():
         planned(LIGHT, LOOSE, search, **keys)
     asked = search | {"engines": ["vllm", "llama.cpp"]}
     assert planned(LIGHT, LOOSE, asked, **keys).best.command.startswith("llama-server ")
+
+
+@pytest.mark.parametrize(
+    ("search", "expected"),
+    [
+        ({"devices": ["L4", "Graviton4"], "tp": [1, 3], "pp": [2]}, ["tp 3. deployment.tp"]),
+        (
+            {"devices": ["CENT"], "tp": [8], "weight_dtype": ["fp8"], "kv_cache_dtype": ["fp8"]},
+            ["weight_dtype fp8. deployment.weight_dtype", "fp8. deployment.engine.kv_cache_dtype"],
+        ),
+        ({"devices": ["L4"], "tp": [1], "engines": ["vllm", "llama.cpp"]}, ["runs llama.cpp."]),
+        ({"devices": ["CENT"], "tp": [8], "max_num_batched_tokens": [64]}, ["a token budget."]),
+    ],
+)
+def test_a_listed_value_that_nothing_takes_is_named_with_its_own_reason(search, expected):
+    brief = brief_of(question(LIGHT, {}, search))
+    notes = brief.notes + unusable([space_of(brief, name) for name in brief.devices], brief)
+    assert all(words in note for words, note in zip(expected, notes, strict=True))

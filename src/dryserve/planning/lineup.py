@@ -45,6 +45,7 @@ class Lineup:
         self.prices = self._with_price_of_gpu(scenario.prices)
         self.entries = {device.name: self._entry(device) for device in self._devices()}
         self._check_all_used()
+        self._note_unused_lists()
 
     def shared_keys(self) -> Deployment:
         """The scenario's pool, less what is searched and what the entries hold."""
@@ -175,6 +176,16 @@ class Lineup:
         engines = self._engines(device) or [asked[0] if asked else None]
         vary = {k: v for kind in _KIND_NAMES if keys[kind] for k, v in self._varied(kind).items()}
         return Entry(own, engines, pool.tp * pool.pp, vary)
+
+    def _note_unused_lists(self) -> None:
+        tried = {engine for entry in self.entries.values() for engine in entry.engines}
+        if unused := [name for name in self._search.engines or () if name not in tried]:
+            self.notes.append(f"search.engines: no device of the search runs {', '.join(unused)}.")
+        only_pim = all(isinstance(find_device(name), Pim) for name in self.entries)
+        if only_pim and self._search.max_num_batched_tokens:
+            self.notes.append(
+                "search.max_num_batched_tokens: no device of the search has a token budget."
+            )
 
     def _check_all_used(self) -> None:
         used = {key.removeprefix("deployment.") for e in self.entries.values() for key in e.keys}

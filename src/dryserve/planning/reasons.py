@@ -49,17 +49,22 @@ def unusable(spaces: list[Space], brief: Brief) -> list[str]:
         dimensions.PP: search.pp,
         dimensions.EP: search.ep,
         dimensions.WEIGHTS: search.weight_dtype,
+        dimensions.KV: search.kv_cache_dtype,
         ENGINE: search.engines,
         dimensions.SEQS: search.max_num_seqs,
         dimensions.BUDGET: search.max_num_batched_tokens,
     } | search.vary
-    refusals = [refusal for space in spaces for refusal in space.refusals]
+    gpus_last = sorted(spaces, key=lambda space: _is_gpu(space.device))
+    refusals = [refusal for space in gpus_last for refusal in space.refusals]
     notes = []
     for key, values in listed.items():
         for value in values or ():
             reasons = [reason for keys, reason in refusals if keys.get(key) == value]
             if reasons and started and all(option.keys.get(key) != value for option in started):
-                notes.append(f"Nothing starts with {key} {value}. {reasons[-1]}")
+                # One that other values get too is about something else.
+                general = {reason for keys, reason in refusals if keys.get(key) != value}
+                own = [reason for reason in reasons if reason not in general] or reasons
+                notes.append(f"Nothing starts with {key} {value}. {own[-1]}")
     return notes
 
 
