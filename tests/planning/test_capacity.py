@@ -3,8 +3,10 @@ import json
 import pytest
 
 import dryserve
+from dryserve.planning import judge
 from dryserve.planning.loads import heavier
 from dryserve.planning.run_length import with_at_least, with_just
+from dryserve.planning.trial import run_trial
 from dryserve.scenario.load import load, written
 
 from planning.cases import SLO, holds, rerun
@@ -117,3 +119,21 @@ def test_steady_traffic_is_lengthened_and_shaped_traffic_is_not():
     staged = {"stages": [{"rate": 2, "duration_s": 5}]}
     assert workload_of(with_at_least, staged, 900) == staged
     assert workload_of(heavier, staged, 1.5) == {"stages": [{"rate": 3, "duration_s": 5}]}
+
+
+@pytest.mark.parametrize("times", [1, 2])
+def test_dear_runs_are_not_repeated_or_lengthened_twice(monkeypatch, times):
+    """2,000 requests of 16 tokens are 32,000, and a backlog needs four times as many to show."""
+    runs = []
+
+    def noted(base, stops_early, job):
+        keys, draw = job
+        requests = keys["workload"]["requests"] * draw.length
+        runs.append((requests, keys["workload"]["rate"], draw.seed_offset, stops_early))
+        return run_trial(base, stops_early, job)
+
+    monkeypatch.setattr(judge, "run_trial", noted)
+    monkeypatch.setattr("dryserve.planning.capacity._PRECISE_TOKENS", times * 32_000)
+    capacity(SHORT, None, max_num_seqs=1)
+    assert max(runs)[0] == 4 * 2000
+    assert times > 1 or len(set(runs)) == len(runs)

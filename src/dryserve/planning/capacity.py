@@ -46,16 +46,16 @@ def capacity(
     guess = _first_guess(short)
     with start_workers(processes, ray, progress, written(given)) as workers:
         judge, scale = Judge(written(short), workers), Scale(short)
+        precise = judge, scale
         found, trials = _limit(judge, scale, guess, *scale.reach(guess))
         if trials[0].holds and is_steady(given) and found < scale.reach(guess)[1]:
             # Where latency rises slowly with load, a short run's luck moves the answer by a tenth.
-            times = min(_MOST_TIMES_LONGER, _PRECISE_TOKENS // max(1, trials[0].tokens))
-            long = with_at_least(given, requests * max(1, times))
-            precise = Judge(written(long), workers, is_long=times > 3), Scale(long)
-            found, trials = _limit(*precise, found, *scale.reach(guess))
-            answer = _answer(*precise, found, trials, (judge, scale))
-        else:
-            answer = _answer(judge, scale, found, trials, (judge, scale))
+            times = min(_MOST_TIMES_LONGER, max(1, _PRECISE_TOKENS // max(1, trials[0].tokens)))
+            long = with_at_least(given, requests * times)
+            if long != short:
+                precise = Judge(written(long), workers, lengthened=times), Scale(long)
+                found, trials = _limit(*precise, found, *scale.reach(guess))
+        answer = _answer(*precise, found, trials, (judge, scale))
         return replace(answer, notes=length_notes(given) + _routing_note(answer, judge, scale))
 
 

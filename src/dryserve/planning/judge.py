@@ -1,5 +1,6 @@
 """What it takes to hold: every one of several seeds, and a long run where a queue may build up."""
 
+import math
 import statistics
 from functools import partial
 from typing import Any
@@ -25,7 +26,7 @@ class Judge:
 
     A `thorough` one adds seeds while the margin is thin. `asked_length` is how many times longer
     than `base` the user's own run is; a deployment must then hold over that too.
-    With `is_long`, `base` is long enough already to show a backlog.
+    A `base` that is `lengthened` so many times needs that much less to show a backlog.
     """
 
     def __init__(
@@ -34,12 +35,12 @@ class Judge:
         workers: Workers,
         thorough: bool = False,
         asked_length: float = 1,
-        is_long: bool = False,
+        lengthened: int = 1,
     ) -> None:
         self.base = base
         self.workers = workers
         self.thorough = thorough
-        self._long = replace(_LONG, length=1) if is_long else _LONG
+        self._long = replace(_LONG, length=max(1, math.ceil(_LONG.length / lengthened)))
         self._asked = [Draw(_FRESH + 101, length=asked_length)] * (asked_length > 1)
         self.hardest = Draw()  # The latest on which a finalist failed. It screens the others.
         self.tokens = 0  # Simulated so far: a measure of effort that no clock enters.
