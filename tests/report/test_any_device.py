@@ -9,10 +9,13 @@ from rich.console import Console
 import dryserve
 from dryserve.planning.answers import BreakEven, Change, Curve, Gap, Point
 from dryserve.report.break_even_findings import break_even_findings, break_even_headline
+from dryserve.report.break_even_view import show_any_plan
+from dryserve.report.findings import plan_findings, total_label
 from dryserve.report.html.break_even_charts import break_even_charts
 from dryserve.report.html.pages import plan_page, sweep_page
-from dryserve.report.search_view import show_plan
+from dryserve.report.html.sweep_rows import sweep_table
 from dryserve.report.sweep_findings import sweep_headline
+from dryserve.report.sweep_view import show
 from dryserve.results.schema import Trust
 
 from planning.cases import question
@@ -22,7 +25,7 @@ ENCODER = "BAAI/bge-large-en"
 
 def printed(plan):
     console = Console(file=io.StringIO(), width=200)
-    show_plan(plan, console)
+    show_any_plan(plan, console)
     return console.file.getvalue()
 
 
@@ -123,3 +126,47 @@ def test_a_spot_price_is_called_one():
     asked = question({"rate": 1}, {"e2e_p90_ms": 900}, {"devices": ["L4"]}, model=ENCODER)
     plan = dryserve.plan(asked | {"deployment": {"buy": "spot"}}, processes=1)
     assert "a GPU-hour (spot, " in printed(plan)
+
+
+@pytest.fixture(scope="module")
+def ranged():
+    search = {"devices": ["L4"], "rates": [1, 2]}
+    asked = question({"input_tokens": 64}, {"e2e_p90_ms": 900}, search, model=ENCODER)
+    return dryserve.plan(asked, processes=1)
+
+
+def test_a_range_says_what_it_was_held_to(ranged):
+    for text in (printed(ranged), plan_page(ranged, None)):
+        assert "The SLO is P90 E2E within 900 ms." in text
+        assert "1 of 1 x" not in text
+
+
+@pytest.mark.parametrize(
+    ("hardware", "total"),
+    [
+        ("2 x L4 (pp 2)", "6 x L4"),
+        ("4 x CENT (4 groups of 1)", "12 x CENT"),
+        ("c8g.xlarge (Graviton4, vllm)", "3 x c8g.xlarge"),
+    ],
+)
+def test_a_chart_counts_the_devices_of_all_replicas(ranged, hardware, total):
+    assert total_label(replace(ranged.best, replicas=3, label=f"3 replicas of {hardware}")) == total
+
+
+def test_two_misses_on_the_same_hardware_are_told_apart(ranged):
+    usual = replace(ranged.best, why_not="it is slow", chosen={})
+    other = replace(usual, chosen={"deployment.engine.max_num_seqs": 8})
+    said = plan_findings(replace(ranged, next_cheaper=usual, one_replica_fewer=other))
+    assert "with the default settings: it is slow" in said["Next cheaper"]
+    assert "with max_num_seqs 8: it is slow" in said["One fewer"]
+
+
+def test_a_sweep_shows_the_share_of_the_bill_that_is_idle():
+    """A batch takes milliseconds, so one every 100 s leaves the server idle for over 99%."""
+    traffic = {"rate": 0.01, "requests": 20, "input_tokens": 64}
+    given = {"model": ENCODER, "workload": traffic, "deployment": {"device": "L4"}}
+    sweep = dryserve.sweep(given, {"seed": [1]}, processes=1)
+    console = Console(file=io.StringIO(), width=80)
+    show(sweep, console)
+    assert "<1% >99% keeps up" in " ".join(console.file.getvalue().split())
+    assert ">99% of the bill idle" in [cell.detail for cell in sweep_table(sweep).rows[0]]

@@ -2,11 +2,11 @@
 
 import math
 from itertools import groupby
-from typing import NamedTuple
 
-from dryserve.planning.answers import BreakEven, Curve, Point
-from dryserve.report.findings import Findings, Headline, short_label
-from dryserve.results.figures import counted, dollars
+from dryserve.planning.answers import BreakEven, Curve, Plan, Point
+from dryserve.report.break_even_bands import bands_of, hardware_bands_of, rate_text, span
+from dryserve.report.findings import Findings, Headline
+from dryserve.results.figures import counted
 
 KINDS = {"gpu": "GPU", "cpu": "CPU", "pim": "PIM"}
 _PLURALS = {"gpu": "GPUs", "cpu": "CPUs", "pim": "PIM systems"}
@@ -14,46 +14,10 @@ _MOST_IN_HEADLINE = 3
 _MOST_CAVEATS = 2
 
 
-class Band(NamedTuple):
-    """A stretch of rates with one cheapest device."""
-
-    device: str
-    points: list[Point]
-
-    @property
-    def rates(self) -> str:
-        return _span(rate_text(self.points[0].rate), rate_text(self.points[-1].rate))
-
-    @property
-    def deployments(self) -> str:
-        return _span(*(short_label(p.label) for p in (self.points[0], self.points[-1])))
-
-    @property
-    def usd_per_hour(self) -> str:
-        return _span(dollars(self.points[0].usd_per_hour), dollars(self.points[-1].usd_per_hour))
-
-    @property
-    def usd_per_million_tokens(self) -> str:
-        first, last = self.points[0], self.points[-1]
-        return _span(dollars(first.usd_per_million_tokens), dollars(last.usd_per_million_tokens))
-
-    @property
-    def idle_share(self) -> str:
-        return _span(*(f"{p.idle_share or 0:.0%}" for p in (self.points[0], self.points[-1])))
-
-
-def bands_of(answer: BreakEven) -> list[Band]:
-    return [Band(device, list(own)) for device, own in groupby(answer.cheapest, lambda p: p.device)]
-
-
-def rate_text(rate: float) -> str:
-    return f"{rate:,g}"
-
-
 def break_even_headline(answer: BreakEven) -> Headline:
-    span = f"from {rate_text(answer.rates[0])} to {rate_text(answer.rates[-1])} req/s"
+    over = f"from {rate_text(answer.rates[0])} to {rate_text(answer.rates[-1])} req/s"
     if not answer.cheapest:
-        return Headline("Nothing holds the SLO", f" at any rate {span}.", "red")
+        return Headline("Nothing holds the SLO", f" at any rate {over}.", "red")
     kinds = {curve.device: _PLURALS[curve.kind] for curve in answer.curves}
     by_kind = [
         (kind, list(own)) for kind, own in groupby(answer.cheapest, lambda p: kinds[p.device])
@@ -61,8 +25,19 @@ def break_even_headline(answer: BreakEven) -> Headline:
     bands = bands_of(answer)
     reach = answer.cheapest[-1].rate
     ends = f" Nothing holds above {rate_text(reach)} req/s." * (reach < answer.rates[-1])
+    if len(answer.curves) == 1:  # There is no other to be cheaper than.
+        held = (
+            f"from {bands[0].rates} req/s"
+            if len(answer.cheapest) > 1
+            else f"at {bands[0].rates} req/s"
+        )
+        return Headline(
+            "Cost against load:",
+            f" {bands[0].device} holds {held}.{ends}",
+            "yellow" if ends else "green",
+        )
     if len(bands) == 1 and not ends:
-        return Headline("No break-even:", f" {bands[0].device} is the cheapest {span}.", "green")
+        return Headline("No break-even:", f" {bands[0].device} is the cheapest {over}.", "green")
     if 1 < len(by_kind) <= _MOST_IN_HEADLINE:
         rest = _in_turn(by_kind, "are")
     elif len(bands) <= _MOST_IN_HEADLINE:
@@ -76,11 +51,20 @@ def break_even_headline(answer: BreakEven) -> Headline:
     return Headline("Break-even:", f" {rest}.{ends}", "yellow" if ends else "green")
 
 
+def held_to(plan: Plan) -> str:
+    """What every point of the range had to hold."""
+    if (shown := plan.best or plan.closest) is None:
+        return ""
+    limits = "; ".join(f"{target.name} within {target.limit_ms:,g} ms" for target in shown.targets)
+    return f"The SLO is {limits}." if limits else "With no SLO, a deployment need only keep up."
+
+
 def break_even_findings(answer: BreakEven) -> Findings:
     if not answer.cheapest:
         return {}
     findings = {
         **_kinds_that_never_win(answer),
+        "Never holds": _never_hold(answer),
         "One device": _one_device(answer),
         "Caveat": _caveats(answer),
         "Trust": _trust(answer),
@@ -88,7 +72,7 @@ def break_even_findings(answer: BreakEven) -> Findings:
             f"Changes are located to {answer.grain:.0%}. Other seeds can move one by a tenth, and "
             "a deployment has no headroom where it gives way."
         )
-        * bool(answer.changes),
+        * (len(hardware_bands_of(answer)) > 1 or bool(answer.changes)),
     }
     return {label: text for label, text in findings.items() if text}
 
@@ -140,18 +124,28 @@ def _kinds_that_never_win(answer: BreakEven) -> Findings:
     return findings
 
 
+def _never_hold(answer: BreakEven) -> str:
+    """They have no row and no line. A kind of which none holds has a finding of its own."""
+    kinds = {curve.kind for curve in answer.curves if curve.points}
+    names = [curve.device for curve in answer.curves if curve.kind in kinds and not curve.points]
+    return f"Nothing was found to hold on {', '.join(names)}." * bool(names)
+
+
 def _caveats(answer: BreakEven) -> str:
-    rates: dict[str, list[str]] = {}
-    for point in answer.cheapest:
-        rates.setdefault(point.caveat, []).append(rate_text(point.rate))
-    said = [f"At {_span(own[0], own[-1])} req/s: {text}" for text, own in rates.items() if text]
-    return " ".join(said[:_MOST_CAVEATS])
+    spans: dict[str, list[str]] = {}
+    for text, points in groupby(answer.cheapest, lambda point: point.caveat):
+        rates = [rate_text(point.rate) for point in points]
+        spans.setdefault(text, []).append(span(rates[0], rates[-1]))
+    said = [f"At {' and '.join(own)} req/s: {text}" for text, own in spans.items() if text]
+    more = len(said) - _MOST_CAVEATS
+    return " ".join(said[:_MOST_CAVEATS]) + f" --json has {more:,} more." * (more > 0)
 
 
 def _trust(answer: BreakEven) -> str:
     """The plan below speaks only for its own device."""
-    doubted = dict.fromkeys(p.device for p in answer.cheapest if p.trust.level == "extrapolated")
     unbuilt = [curve.device for curve in answer.curves if curve.kind == "pim" and curve.points]
+    built = (point for point in answer.cheapest if point.device not in unbuilt)
+    doubted = dict.fromkeys(point.device for point in built if point.trust.level == "extrapolated")
     sentences = [f"The figures for {', '.join(doubted)} are extrapolated."] * bool(doubted)
     sentences += [f"{name} is unbuilt hardware, checked against a simulator." for name in unbuilt]
     return " ".join(sentences)
@@ -160,7 +154,7 @@ def _trust(answer: BreakEven) -> str:
 def _one_device(answer: BreakEven) -> str:
     """For a buyer who will not change devices as the load grows."""
     worst = {c.device: max(times_cheapest(answer, c)) for c in answer.curves if not c.gaps}
-    if not worst or not answer.changes:
+    if not worst or len(bands_of(answer)) == 1:
         return ""
     device = min(worst, key=lambda name: worst[name])
     if math.isinf(worst[device]):
@@ -175,7 +169,3 @@ def _in_turn(stretches: list[tuple[str, list[Point]]], verb: str) -> str:
     (first, points), *later = stretches
     then = "".join(f", then {name} from {rate_text(own[0].rate)}" for name, own in later)
     return f"{first} {verb} the cheapest up to {rate_text(points[-1].rate)} req/s{then}"
-
-
-def _span(first: str, last: str) -> str:
-    return first if first == last else f"{first} to {last}"

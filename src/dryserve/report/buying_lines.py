@@ -1,5 +1,6 @@
 """The lines of a run's facts on what its money bought."""
 
+from dryserve.report.shares import percent
 from dryserve.results.figures import counted, figure
 from dryserve.results.schema import Result, Utilisation
 
@@ -15,7 +16,7 @@ def buying_facts(result: Result) -> dict[str, str]:
         if pool.buy == "spot":
             spot.append(lead + counted(pool.interruptions, "interruption"))
         if pool.spilled:
-            share = _percent(pool.spilled / result.requests.arrived)
+            share = percent(pool.spilled / result.requests.arrived)
             overflow.append(f"{counted(pool.spilled, 'request')} ({share}) spilled into {name}")
     return {
         "Utilisation": "\n".join(use),
@@ -28,8 +29,8 @@ def buying_facts(result: Result) -> dict[str, str]:
 def _use(use: Utilisation, idle_share: float | None) -> str:
     if use.busy is None or use.capacity is None:
         return "never started"
-    line = f"{_percent(use.capacity)} of capacity, busy {_percent(use.busy)} of the time"
-    return line if idle_share is None else f"{line}, {_percent(idle_share)} of the bill idle"
+    line = f"{percent(use.capacity)} of capacity, busy {percent(use.busy)} of the time"
+    return line if idle_share is None else f"{line}, {percent(idle_share)} of the bill idle"
 
 
 def _carbon(result: Result) -> str:
@@ -49,12 +50,3 @@ def _carbon(result: Result) -> str:
         if grams is not None:
             return f"{line}, {figure(grams)} g per million {kind} tokens"
     return line
-
-
-def _percent(share: float) -> str:
-    """Never rounded to all or nothing."""
-    if 0 < share < 0.001:
-        return "under 0.1%"
-    if 0.999 < share < 1:
-        return "over 99.9%"
-    return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"

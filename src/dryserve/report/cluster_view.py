@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from dryserve.report.shares import percent
 from dryserve.results.figures import figure
 from dryserve.results.schema import Result
 
@@ -61,6 +62,6 @@ def series_lines(result: Result, console: Console) -> Text:
         count, width = len(values), min(_WIDTH, len(values))
         highs = [max(values[i * count // width : (i + 1) * count // width]) for i in range(width)]
         line = "".join(levels[math.ceil(high / peak * (len(levels) - 1))] for high in highs)
-        top = f"{peak:.0%}" if key == "kv_usage" else figure(peak)
+        top = percent(peak) if key == "kv_usage" else figure(peak)
         lines.append(Text(f"{label:<12}{line}  up to {top}"))
     return Text("\n").join(lines)

@@ -46,6 +46,7 @@ def plan_findings(plan: Plan) -> Findings:
     if (usd := usd_per_million(best.result)) is not None:
         per_token = f", {dollars(usd)} per million {counted_in([best.result])} tokens"
     name, ms = main_p99(best.result)
+    cheaper, fewer = plan.next_cheaper, plan.one_replica_fewer
     findings = {
         "Latency": _held(best.targets) or f"{name} is {figure(ms)} ms",
         "Cost": (
@@ -58,8 +59,8 @@ def plan_findings(plan: Plan) -> Findings:
         "Headroom": _headroom(plan),
         "Slower steps": _slower_steps(plan),
         "Routing": _routing(plan),
-        "Next cheaper": _fails(plan.next_cheaper),
-        "One fewer": _fails(plan.one_replica_fewer) * (plan.one_replica_fewer != plan.next_cheaper),
+        "Next cheaper": _fails(cheaper, fewer),
+        "One fewer": _fails(fewer, cheaper) * (fewer != cheaper),
         "Validated": _cheapest_validated(plan),
         "Confirmed": _confirmed(best.seeds, best.result),
     }
@@ -79,7 +80,19 @@ def unit_price(candidate: Candidate) -> float:
 
 
 def short_label(label: str) -> str:
-    return label.replace(" replicas of ", " of ").replace(" replica of ", " of ")
+    return label.removeprefix("1 replica of ")
+
+
+def hardware_of(label: str) -> str:
+    """Of one replica."""
+    return label.partition(" of ")[2]
+
+
+def total_label(candidate: Candidate) -> str:
+    """The devices or instances of all its replicas, as "8 x L4" or "3 x c8g.xlarge"."""
+    name = hardware_of(candidate.label).partition(" (")[0]
+    each, times, device = name.rpartition(" x ")
+    return f"{candidate.replicas * (int(each) if times else 1):,} x {device}"
 
 
 def devices_by_reason(ruled_out: dict[str, str]) -> dict[str, str]:
@@ -154,10 +167,12 @@ def _priced(candidate: Candidate) -> str:
     return f"{candidate.label}, at {dollars(candidate.usd_per_hour)} an hour"
 
 
-def _fails(candidate: Candidate | None) -> str:
+def _fails(candidate: Candidate | None, beside: Candidate | None = None) -> str:
     if candidate is None:
         return ""
-    return f"{_priced(candidate)}: {candidate.why_not}"
+    looks_alike = beside is not None and beside != candidate and beside.label == candidate.label
+    own = f", with {settings(candidate) or 'the default settings'}" * looks_alike
+    return f"{_priced(candidate)}{own}: {candidate.why_not}"
 
 
 def _load(capacity: Capacity) -> str:

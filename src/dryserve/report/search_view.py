@@ -1,6 +1,7 @@
 """A plan and a capacity in the terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 from rich import box
 from rich.console import Console
@@ -10,6 +11,7 @@ from rich.text import Text
 from dryserve.planning.answers import Capacity, Plan
 from dryserve.report import findings
 from dryserve.report.facts import fact_lines
+from dryserve.report.shares import USE_HEADINGS, use_cells
 from dryserve.report.terminal import show_doubts, show_notes
 from dryserve.report.tokens import usd_per_million, usual_metrics
 from dryserve.results.figures import dollars, figure
@@ -26,7 +28,7 @@ def show_plan(plan: Plan, console: Console) -> None:
     best = plan.best
     if len(plan.candidates) > 1:
         console.print()
-        console.print(_device_table(plan))
+        console.print(with_use_if_it_fits(partial(_device_table, plan), console))
     reasons = findings.devices_by_reason(plan.ruled_out)
     if len(reasons) > _MOST_REASONS:
         console.print(f"\n{len(plan.ruled_out)} devices are ruled out. --html and --json say why.")
@@ -90,13 +92,21 @@ def new_table(first: str, numbers: Iterable[str]) -> Table:
     return table
 
 
+def with_use_if_it_fits(build: Callable[[bool], Table], console: Console) -> Table:
+    """Utilisation is left out rather than fold the other columns."""
+    table = build(True)
+    width = console.measure(table, options=console.options.update_width(2 * console.width)).maximum
+    return table if width <= console.width else build(False)
+
+
 def target_cells(targets: list[Target]) -> list[Text]:
     return [Text(figure(target.reached_ms), "" if target.met else "red") for target in targets]
 
 
-def _device_table(plan: Plan) -> Table:
+def _device_table(plan: Plan, with_use: bool) -> Table:
     targets = [f"{target.name},\nms" for target in plan.candidates[0].targets]
-    table = new_table("The best of each device", ["$ an\nhour", "$ per M\ntokens", *targets])
+    headings = ["$ an\nhour", "$ per M\ntokens", *targets, *USE_HEADINGS * with_use]
+    table = new_table("The best of each device", headings)
     # Whether a CPU or a GPU would do is asked even where it is far down the list.
     firsts = {bool(one.gpus): one for one in reversed(plan.candidates)}.values()
     shown = [one for n, one in enumerate(plan.candidates) if n < _MOST_DEVICES or one in firsts]
@@ -106,5 +116,6 @@ def _device_table(plan: Plan) -> Table:
     for one in shown:
         costs = (dollars(cost) for cost in (one.usd_per_hour, usd_per_million(one.result)))
         label = Text(findings.short_label(one.label))
-        table.add_row(label, *(c.lstrip("$") for c in costs), *target_cells(one.targets))
+        use = use_cells(one.result) * with_use
+        table.add_row(label, *(c.lstrip("$") for c in costs), *target_cells(one.targets), *use)
     return table

@@ -1,11 +1,15 @@
 """A sweep and a tuning in the terminal."""
 
+from functools import partial
+
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 from dryserve.planning.answers import Row, Sweep, Tuning
 from dryserve.report import findings, sweep_findings as words
-from dryserve.report.search_view import new_table, show_verdict
+from dryserve.report.search_view import new_table, show_verdict, with_use_if_it_fits
+from dryserve.report.shares import USE_HEADINGS, use_cells
 from dryserve.report.terminal import show_notes
 from dryserve.report.tokens import usd_per_million, usual_metrics
 from dryserve.results.figures import counted, dollars, figure
@@ -24,18 +28,8 @@ def _show_sweep(sweep: Sweep, console: Console) -> None:
     show_verdict(words.sweep_headline(sweep), {}, console)
     if not sweep.rows:
         return
-    targeted = [(t.metric, t.statistic) for row in sweep.rows for t in row.targets if not t.stream]
-    usual = usual_metrics(row.result for row in sweep.rows)
-    latencies = list(dict.fromkeys(targeted)) or [(metric, "p99") for metric in usual]
-    first, *others = words.short_keys(sweep.keys)
-    headings = [f"{stat.replace('p', 'P')}\n{metric.upper()}, ms" for metric, stat in latencies]
-    table = new_table(first, [*others, "req/s", *headings, "$ per M\ntokens"])
-    table.add_column("Verdict", no_wrap=True)
-    for row in sweep.rows:
-        cells = [Text(findings.as_text(value)) for value in row.values.values()]
-        table.add_row(*cells, *_figures(row, latencies), _verdict(row))
     console.print()
-    console.print(table)
+    console.print(with_use_if_it_fits(partial(_sweep_table, sweep), console))
 
     reasons: dict[str, list[str]] = {}
     for row in sweep.rows:
@@ -48,6 +42,22 @@ def _show_sweep(sweep: Sweep, console: Console) -> None:
     if count := sum(len(row.result.warnings) > len(shared) for row in sweep.rows if row.result):
         notes.append(f"--json and --csv give the warnings of {counted(count, 'row')}.")
     show_notes("Note: ", notes, console)
+
+
+def _sweep_table(sweep: Sweep, with_use: bool) -> Table:
+    targeted = [(t.metric, t.statistic) for row in sweep.rows for t in row.targets if not t.stream]
+    usual = usual_metrics(row.result for row in sweep.rows)
+    latencies = list(dict.fromkeys(targeted)) or [(metric, "p99") for metric in usual]
+    first, *others = words.short_keys(sweep.keys)
+    headings = [f"{stat.replace('p', 'P')}\n{metric.upper()}, ms" for metric, stat in latencies]
+    headings += ["$ per M\ntokens", *USE_HEADINGS * with_use]
+    table = new_table(first, [*others, "req/s", *headings])
+    table.add_column("Verdict", no_wrap=True)
+    for row in sweep.rows:
+        cells = [Text(findings.as_text(value)) for value in row.values.values()]
+        use = use_cells(row.result) if row.result else [""] * len(USE_HEADINGS)
+        table.add_row(*cells, *_figures(row, latencies), *use * with_use, _verdict(row))
+    return table
 
 
 def _show_tuning(tuning: Tuning, console: Console) -> None:

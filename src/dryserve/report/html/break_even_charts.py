@@ -7,7 +7,8 @@ from itertools import cycle
 from msgspec.structs import replace
 
 from dryserve.planning.answers import BreakEven, Curve, Point
-from dryserve.report.break_even_findings import KINDS, Band, bands_of, best_of_each_kind, rate_text
+from dryserve.report.break_even_bands import Band, bands_of, rate_text
+from dryserve.report.break_even_findings import KINDS, best_of_each_kind
 from dryserve.report.html.axes import axis
 from dryserve.report.html.colours import (
     BLUE,
@@ -34,6 +35,7 @@ _DASHES = {"gpu": "solid", "cpu": "dot", "pim": "dashdot"}
 _LOG_BEYOND = 6
 _MOST_TICKS = 14
 _MARGIN = 0.12  # Decades.
+_FINE_TICKS_WITHIN = 5  # Decades. The chart is tall enough for three ticks in each.
 
 
 def break_even_charts(answer: BreakEven) -> list[Chart]:
@@ -90,7 +92,10 @@ def _figure(answer: BreakEven, unit: str, read: Read) -> Spec:
     y = axis(unit, [cost for trace in traces for cost in trace["y"]], _LOG_BEYOND)
     if y["type"] == "log":  # Its usual margins are a share of its span, which is wide here.
         heights = [position(y, cost) for trace in traces for cost in trace["y"] if cost]
-        y["range"] = [min(heights) - _MARGIN, max(heights) + _MARGIN]
+        low, high = y["range"] = [min(heights) - _MARGIN, max(heights) + _MARGIN]
+        if high - low < _FINE_TICKS_WITHIN:
+            powers = range(math.floor(low), math.ceil(high))
+            y["tickvals"] = [float(f"{step}e{power}") for power in powers for step in (1, 2, 5)]
     shapes = [
         tint(x, _edge(before, band), _edge(band, after), colours[band.device], 0.11)
         for before, band, after in zip([None, *bands], bands, [*bands[1:], None], strict=False)

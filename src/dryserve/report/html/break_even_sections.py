@@ -2,6 +2,7 @@
 
 from dryserve.planning.answers import BreakEven, Curve
 from dryserve.report import break_even_findings as words
+from dryserve.report.break_even_bands import hardware_bands_of, rate_text
 from dryserve.report.html.break_even_charts import break_even_charts
 from dryserve.report.html.parts import Cell, Section, Table, cells
 from dryserve.results.figures import dollars
@@ -34,24 +35,26 @@ def _band_table(answer: BreakEven) -> Table:
             band.deployments,
             band.usd_per_hour,
             band.usd_per_million_tokens,
+            band.capacity_used,
             band.idle_share,
         )
-        for band in words.bands_of(answer)
+        for band in hardware_bands_of(answer)
     ]
     headings = [
         "Requests a second",
         "The cheapest",
         "An hour",
         "A million tokens",
-        "Paid for idle time",
+        "Capacity used",
+        "Bill spent idle",
     ]
-    return Table(headings, rows, range(2, 5))
+    return Table(headings, rows, range(2, len(headings)))
 
 
 def _cost_table(answer: BreakEven) -> Table:
     curves = words.ranked_curves(answer)
     return Table(
-        ["Requests a second", *map(words.rate_text, answer.rates)],
+        ["Requests a second", *map(rate_text, answer.rates)],
         [_row(answer, curve) for curve in curves],
         range(1, 1 + len(answer.rates)),
         "A dash is where nothing holds, or only at over four times the cheapest's cost."

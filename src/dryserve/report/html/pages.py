@@ -4,7 +4,8 @@ from msgspec.structs import replace
 
 from dryserve.planning.answers import BreakEven, Capacity, Plan, Sweep, Tuning
 from dryserve.report import findings, sweep_findings
-from dryserve.report.break_even_findings import break_even_headline, rate_text
+from dryserve.report.break_even_bands import rate_text
+from dryserve.report.break_even_findings import break_even_headline, held_to
 from dryserve.report.headline import headline_lines, run_verdict
 from dryserve.report.html.break_even_sections import break_even_sections
 from dryserve.report.html.brief import brief
@@ -82,10 +83,12 @@ def plan_page(plan: Plan, run: Run | None) -> str:
             *closing_sections(results, plan.notes),
         ],
     )
-    return render(_with_break_even(page, plan.break_even) if plan.break_even else page)
+    if plan.break_even:
+        page = _with_break_even(page, plan.break_even, held_to(plan))
+    return render(page)
 
 
-def _with_break_even(page: Page, answer: BreakEven) -> Page:
+def _with_break_even(page: Page, answer: BreakEven, slo: str) -> Page:
     """The range comes first, and the plan at one rate under a heading of its own."""
     lead, rest, _ = page.verdict
     title = f"The plan at {rate_text(answer.planned_rate)} req/s"
@@ -95,6 +98,7 @@ def _with_break_even(page: Page, answer: BreakEven) -> Page:
     return replace(
         page,
         verdict=break_even_headline(answer),
+        summary=page.summary + [slo] * bool(slo),
         tiles=[],
         warnings=[],
         sections=[

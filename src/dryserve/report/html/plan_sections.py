@@ -8,6 +8,7 @@ from dryserve.report.findings import (
     plan_findings,
     price_source,
     settings,
+    total_label,
     unit,
     unit_price,
 )
@@ -15,7 +16,7 @@ from dryserve.report.html.cost_chart import cost_chart
 from dryserve.report.html.frontier import Option
 from dryserve.report.html.load_curve import load_charts
 from dryserve.report.html.parts import Cell, Chart, Section, Table, Tile, cells
-from dryserve.report.html.run_tables import latency_cell
+from dryserve.report.html.run_tables import USE_HEADING, latency_cell, use_cell
 from dryserve.report.html.words import sentence, trust_line
 from dryserve.report.tokens import counted_in, main_p99, usd_per_million
 from dryserve.results.figures import counted, dollars, figure
@@ -81,8 +82,7 @@ def _cost_charts(plan: Plan) -> list[Chart]:
             candidate.result,
             candidate.targets,
             candidate.why_not,
-            f"{candidate.gpus or candidate.replicas} x {candidate.device}"
-            * (not candidate.why_not),
+            total_label(candidate) * (not candidate.why_not),
         )
 
     chosen = plan.best or plan.closest
@@ -99,7 +99,7 @@ def _cost_charts(plan: Plan) -> list[Chart]:
         title = f"Nothing tried below {dollars(plan.best.usd_per_hour)} an hour {does}"
     options = list(distinct.values())
     chart = cost_chart(title, "Cost an hour", options, options[0] if chosen else None)
-    counts = " Small labels count all GPUs, or else replicas." * any(
+    counts = " Small labels count the devices or instances of all replicas." * any(
         option.label for option in options[1:]
     )
     return [replace(chart, caption=chart.caption + counts)]
@@ -117,6 +117,7 @@ def _candidate_table(candidates: list[Candidate]) -> Table:
                 Cell(dollars(candidate.usd_per_hour), detail=price_source(candidate)),
                 Cell(dollars(candidate.usd_per_month)),
                 Cell(dollars(usd_per_million(candidate.result))),
+                use_cell(candidate.result),
                 *(latencies or cells(figure(main_p99(candidate.result)[1]))),
                 Cell(level, "" if level == "validated" else "muted"),
             ]
@@ -125,6 +126,7 @@ def _candidate_table(candidates: list[Candidate]) -> Table:
         "An hour",
         "A month",
         "A million tokens",
+        USE_HEADING,
         *(f"{n}, ms" for n in names or [main_p99(candidates[0].result)[0]]),
     ]
     return Table(["Deployment", *figures, "Trust"], rows, range(1, 1 + len(figures)))

@@ -5,10 +5,13 @@ import math
 from dryserve.report.encoders import shown_metrics
 from dryserve.report.html.parts import Cell, Table, cells
 from dryserve.report.html.words import METRICS, statistic_name
+from dryserve.report.shares import short_percent
 from dryserve.results.figures import figure
 from dryserve.results.schema import Latency, Result, StreamResult, Trust
 from dryserve.results.slo import Target
 from dryserve.simulation import Run
+
+USE_HEADING = "Capacity used"
 
 
 def latency_table(run: Run) -> Table:
@@ -57,6 +60,12 @@ def latency_cell(ms: float | None, target: Target | None) -> Cell:
         return Cell(text, "good", f"within {target.limit_ms:,g}")
     is_slow = ms is not None and target.limit_ms < ms < math.inf
     return Cell(text, "bad", f"over {target.limit_ms:,g}" if is_slow else "lost requests")
+
+
+def use_cell(result: Result) -> Cell:
+    idle = result.cost.idle_share
+    detail = "" if idle is None else f"{short_percent(idle)} of the bill idle"
+    return Cell(short_percent(result.utilisation.capacity), detail=detail)
 
 
 def replica_table(result: Result) -> Table:

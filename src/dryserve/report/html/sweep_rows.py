@@ -9,7 +9,7 @@ from dryserve.report.findings import as_text
 from dryserve.report.html.cost_chart import cost_chart
 from dryserve.report.html.frontier import Option
 from dryserve.report.html.parts import Cell, Chart, Table, cells
-from dryserve.report.html.run_tables import latency_cell
+from dryserve.report.html.run_tables import USE_HEADING, latency_cell, use_cell
 from dryserve.report.html.words import duration, sentence
 from dryserve.report.sweep_findings import cost_of, cost_unit, fault_of, row_name, verdict_of
 from dryserve.report.tokens import counted_in, tokens_per_s, usd_per_million, usual_metrics
@@ -80,9 +80,10 @@ def sweep_table(sweep: Sweep) -> Table:
         )
         figures = [latency_cell(metric.read(row), metric.target(row)) for metric in shown]
         costs = cells(dollars(cost.usd_per_hour), dollars(usd_per_million(row.result)))
+        costs.append(use_cell(row.result))
         rows.append([*values, verdict, *figures, *costs, Cell(row.result.bottleneck)])
     first = len(sweep.keys) + 1
-    numbers = [*(metric.heading for metric in shown), "An hour", "A million tokens"]
+    numbers = [*(metric.heading for metric in shown), "An hour", "A million tokens", USE_HEADING]
     headings = [*sweep.keys, "Verdict", *numbers, "What binds"]
     return Table(headings, rows, range(first, first + len(numbers)))
 
