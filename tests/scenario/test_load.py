@@ -127,7 +127,7 @@ def test_paths_are_relative_to_the_file_and_overrides_to_the_caller(tmp_path):
         ("workload.input_tokens={min: 9, sd: 5}", "It has min, sd"),
         ("workload.stages=[5]", "workload.stages.0 is 5; it must be a section"),
         ("workload.stages=[{rate: 1}]", "workload.stages.0.duration_s is missing"),
-        ("deployment.engine.name=llama.cpp", "sglang"),
+        ("deployment.engine.name=ollama", "sglang"),
         ("deployment.engine.gpu_memory_utilization=90", "at most 1"),
         ("deployment.device=null", "deployment.device is missing"),
         ("deployment.device.name=x", "deployment.device is 'H100-SXM'"),

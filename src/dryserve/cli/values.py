@@ -11,7 +11,7 @@ from dryserve.scenario.load import parse_assignment
 
 # Not compiled here, which every command's start-up would pay for.
 _NUMBER = r"[-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
-_RANGE = rf"({_NUMBER})\s*\.\.\s*({_NUMBER})"
+_RANGE = rf"({_NUMBER})\s*\.\.(?!\.)\s*({_NUMBER})"  # 0.1...5 could end at 0.5 or at 5.
 _PLAIN = r"-?(0|[1-9]\d{0,17})(\.\d+)?([eE][-+]?\d{1,2})?"
 _THOUSANDS = r"\d,0\d\d(?![\d.])"
 _LONGEST_RANGE = 100_000

@@ -58,7 +58,7 @@ def explain(error: str, data: Any) -> str:
     place = ".".join(parts)
     expected = _types()[_schema_key(place)]
     if parts[-1].isdigit():
-        expected = next(_leaves(expected))
+        expected = _item_type(expected)
     message = _must_be(place, data, expected)
     if parts[-1] == "rate" and data in ("inf", float("inf")):
         message += " To send all at once, set concurrency to the number of requests."
@@ -121,6 +121,12 @@ def _leaves(kind: inspect.Type) -> Iterator[inspect.Type]:
         yield from _leaves(kind.item_type)
     else:
         yield kind
+
+
+def _item_type(kind: inspect.Type) -> inspect.Type:
+    """Of a key that takes a list, perhaps beside other forms."""
+    members = kind.types if isinstance(kind, inspect.UnionType) else (kind,)
+    return next((m.item_type for m in members if isinstance(m, inspect.ListType)), kind)
 
 
 def _keys(kind: inspect.Type, prefix: str) -> Iterator[tuple[str, inspect.Type]]:

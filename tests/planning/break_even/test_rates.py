@@ -41,7 +41,7 @@ def test_the_flag_takes_a_range_or_a_list():
     assert rates_of("search.rates", "0.01..50") == {"min": 0.01, "max": 50}
     assert rates_of("search.rates", "1..3") == {"min": 1, "max": 3}
     assert rates_of("search.rates", "0.5,20") == [0.5, 20]
-    for text in ("1..", "1..5,9", ""):
+    for text in ("1..", "1..5,9", "0.1...5", ""):
         with pytest.raises(dryserve.InputError, match="Give a range or a list"):
             rates_of("search.rates", text)
 
@@ -55,6 +55,7 @@ def test_the_flag_takes_a_range_or_a_list():
         ({"min": 1e-6, "max": 5}, {}, r"the least is 0.0001"),
         ({"min": 1, "max": 1.02, "points": 9}, {}, r"9 points of three digits do not fit"),
         ([1, 2, 1], {}, r"lists 1 twice"),
+        (["1-5", 9], {}, r"search.rates.0 is '1-5'; it must be a number"),
         ([3], {}, r"set workload.rate"),
         (3, {}, r"search.rates is 3"),
         ([1, 2], {"concurrency": 8}, r"search.rates and workload.concurrency conflict"),
