@@ -90,7 +90,10 @@ def stalled_sweep(tmp_path):
             str(processes),
         ]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        # A suite that runs in the background ignores Ctrl-C, and so would its children.
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
         started.append(subprocess.Popen(words, cwd=tmp_path, start_new_session=True, **pipes))
+        signal.signal(signal.SIGINT, before)
         wait_until(lambda: len(list(tmp_path.glob("stalled-*"))) == processes)
         time.sleep(0.5)
         return started[0]
