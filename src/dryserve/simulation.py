@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from dryserve.catalog.devices import Gpu
 from dryserve.catalog.model import Model
+from dryserve.catalog.pims import Pim
 from dryserve.cluster.pool import Pool
 from dryserve.cluster.wiring import build_cluster, usual_tokens_per_s
 from dryserve.engine.encoder import encoder_assumptions
@@ -127,7 +128,9 @@ class Simulation:
 
 
 def _assumptions(pools: list[Pool], gateway: GatewaySetup, traffic: Traffic) -> list[str]:
-    notes = ["Step times come from datasheets and shared constants, not from your own server."]
+    notes = []
+    if not all(isinstance(pool.server.device, Pim) for pool in pools):  # CENT has no datasheet.
+        notes = ["Step times come from datasheets and shared constants, not from your own server."]
     notes += [note for pool in pools for note in pool.assumptions if note]
     notes += [note for pool in pools for note in encoder_assumptions(pool.server.model)]
     if sum(len(pool.pods) for pool in pools) > 1:

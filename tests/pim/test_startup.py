@@ -33,6 +33,7 @@ def test_a_result_says_what_it_is_and_what_was_assumed():
     assert any("has not been built" in w and "simulator" in w for w in result.warnings)
     assert any("The system is 32 x CENT" in note for note in result.assumptions)
     assert any("fp16 weights are taken as bf16" in note for note in result.assumptions)
+    assert not any("datasheets" in note for note in result.assumptions)
     assert result.trust.level == "extrapolated"
 
 

@@ -280,3 +280,9 @@ def test_a_listed_value_that_nothing_takes_is_named_with_its_own_reason(search, 
     brief = brief_of(question(LIGHT, {}, search))
     notes = brief.notes + unusable([space_of(brief, name) for name in brief.devices], brief)
     assert all(words in note for words, note in zip(expected, notes, strict=True))
+
+
+def test_a_slice_that_is_too_small_is_ruled_out_for_its_memory():
+    # 16 GB of weights.
+    brief = brief_of(question(LIGHT, {}, {"devices": ["H100-SXM/1g.10gb"]}))
+    assert "does not fit" in ruled_out(space_of(brief, "H100-SXM/1g.10gb"), brief)

@@ -29,6 +29,12 @@ def test_the_format_of_a_cache_that_it_lacks_changes_nothing():
     assert "kv_cache_dtype has no effect" in result.warnings[0]
 
 
+def test_a_cpu_is_not_taken_to_hold_a_cache():
+    notes = simulate(LOAD, **SMALL | {"device": "Graviton4"}).assumptions
+    (memory,) = [note for note in notes if note.startswith("Memory is taken")]
+    assert "KV" not in memory
+
+
 def test_a_result_says_what_it_assumed_and_that_nothing_was_measured():
     result = simulate(LOAD, **SMALL)
     assert "No runs of embedding models" in result.trust.reason

@@ -77,10 +77,11 @@ def ruled_out(space: Space, brief: Brief, budget: float | None = None) -> str:
         fastest = min(space.too_slow, key=lambda option: option.idle_strain)
         missed = "; ".join(target.describe() for target in fastest.idle if not target.met)
         return f"Too slow even when idle: on {hardware(fastest.keys)}, {missed}."
-    if not _is_gpu(space.device):
+    device = find_device(space.device)
+    if not isinstance(device, Gpu):
         return _why_none_starts(space.refusals)
-    widest = max(space.refusals, key=lambda r: (r[0][dimensions.TP], r[0][dimensions.PP]))
-    return widest[1]
+    likeliest = min if device.card else max  # The widest split, but a MIG slice allows none.
+    return likeliest(space.refusals, key=lambda r: (r[0][dimensions.TP], r[0][dimensions.PP]))[1]
 
 
 def _why_none_starts(refusals: list[tuple[Keys, str]]) -> str:

@@ -189,7 +189,7 @@ def _headroom(plan: Plan) -> str:
     capacity = plan.capacity
     if capacity is None or plan.headroom is None:
         return capacity.why.rstrip(".") if capacity else ""
-    return f"{plan.headroom:.0%} more load, up to {_load(capacity)}"
+    return f"{plan.headroom:,.0%} more load, up to {_load(capacity)}"
 
 
 def _slower_steps(plan: Plan) -> str:

@@ -70,10 +70,10 @@ class Started(Struct, frozen=True, kw_only=True):
         memory = self.memory
         if memory.is_known:
             return []
-        note = (
-            f"Memory is taken to hold {memory.weights / GIB:,.1f} GiB of weights and a KV cache of "
-            f"{self.cache_bytes / GIB:,.1f} GiB. Set deployment.cpu.memory_gib or instance."
-        )
+        held = f"{memory.weights / GIB:,.1f} GiB of weights"
+        if self.cache_bytes:
+            held += f" and a KV cache of {self.cache_bytes / GIB:,.1f} GiB"
+        note = f"Memory is taken to hold {held}. Set deployment.cpu.memory_gib or instance."
         if self.cache_bytes > memory.spare and not self.is_cache_asked_for:
             note += " A listed price covers the cache only if max_model_len is set."
         return [note]

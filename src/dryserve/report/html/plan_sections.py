@@ -37,7 +37,7 @@ def plan_tiles(plan: Plan) -> list[Tile]:
         Tile(f"A million {tokens} tokens", dollars(usd_per_million(best.result)), "at this load"),
     ]
     if plan.headroom is not None:
-        tiles.append(Tile("Headroom", f"{plan.headroom:.0%}", "more load still holds"))
+        tiles.append(Tile("Headroom", f"{plan.headroom:,.0%}", "more load still holds"))
     if slower := plan.slower_steps:
         label = f"If steps are {slower.slowdown - 1:.0%} slower"
         remedy = "more replicas would not help"
