@@ -40,6 +40,7 @@ _FLAGS = {
     "workload.timeout_s": ("S", "how long a client waits for a whole answer (default: for ever)"),
     "slo.ttft_p99_ms": ("MS", "target for the time to the first token"),
     "slo.tpot_p99_ms": ("MS", "target for the time per output token"),
+    "slo.e2e_p99_ms": ("MS", "target for the whole request, as for an embedding"),
     "prices.provider": ("NAME", "whose prices to use (default: the lowest of all)"),
     "seed": ("N", "seed of the random draws (default 0)"),
 }
