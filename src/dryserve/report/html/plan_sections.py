@@ -99,7 +99,7 @@ def _cost_charts(plan: Plan) -> list[Chart]:
         title = f"Nothing tried below {dollars(plan.best.usd_per_hour)} an hour {does}"
     options = list(distinct.values())
     chart = cost_chart(title, "Cost an hour", options, options[0] if chosen else None)
-    counts = " Small labels count the devices or instances of all replicas." * any(
+    counts = " Small labels count all replicas' devices." * any(
         option.label for option in options[1:]
     )
     return [replace(chart, caption=chart.caption + counts)]
