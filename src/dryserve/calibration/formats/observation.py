@@ -24,5 +24,7 @@ class Observation(Struct, frozen=True, kw_only=True):
     tpot_ms: float | None = None
     e2e_ms: float | None = None
     has_server: bool = True  # llama-bench times the model alone.
+    model_params: int | None = None  # llama-bench's files may mix models, and name them poorly.
+    model_bytes: int | None = None
     fault: str | None = None  # Why it must not be fitted on, as a sentence.
     notes: tuple[str, ...] = ()  # What the replay assumes.

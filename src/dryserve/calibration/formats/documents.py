@@ -1,0 +1,118 @@
+"""A benchmark's file as the JSON objects in it, and those as typed records."""
+
+import csv
+import io
+import json
+import re
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+import msgspec
+
+from dryserve.errors import InputError
+from dryserve.textfile import read_text
+
+Whole = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+_Record = TypeVar("_Record")
+_SPACE = re.compile(r"[\s\ufeff]*")  # Files joined by `cat` may each bring a byte order mark.
+_DELIMITERS = ",;\t"
+
+
+class Document(NamedTuple):
+    name: str  # The file, and the place in it if it holds several.
+    data: dict[str, Any]
+
+    def as_a(self, kind: type[_Record]) -> _Record:
+        """Not strict: a CSV file quotes its numbers, and vLLM writes a rate of "inf"."""
+        try:
+            return msgspec.convert(self.data, kind, strict=False)
+        except (ValueError, OverflowError) as error:
+            problem = str(error).replace("`$.", "`").replace(" - at ", " at ")
+            raise InputError(f"{self.name}: {problem}.") from None
+
+
+class Contents(NamedTuple):
+    path: Path
+    documents: list[Document]
+    cut_at_line: int | None = None  # Of JSON lines whose writer was stopped in the last one.
+
+
+def read_contents(path: Path) -> Contents:
+    """One JSON value, several in a row, or llama-bench's CSV. An array stands for its items."""
+    text = read_text(path)
+    if not text.strip():
+        raise InputError(f"{path} is empty.")
+    if text.lstrip().startswith(("{", "[")):
+        return _from_json(path, text)
+    if re.match(r".*\bavg_ns\b", text.lstrip()):
+        return _from_csv(path, text)
+    if re.search(r"^\| *model .*\| *t/s *\|", text, re.MULTILINE):
+        raise InputError(f"{path} is llama-bench's table, which is rounded. Run it with -o json.")
+    raise InputError(
+        f"{path} does not start as JSON does. Give the .json or .jsonl file that the benchmark "
+        "wrote, with none of its log."
+    )
+
+
+def _from_json(path: Path, text: str) -> Contents:
+    decoder = json.JSONDecoder()  # Unlike msgspec's, it takes the NaN and Infinity of Python tools.
+    values: list[tuple[int, object]] = []
+    start, line, end, cut_at_line = 0, 1, 0, None
+    while (following := _past_space(text, end)) < len(text):
+        line += text.count("\n", start, following)
+        start = following
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            if values and text[start] == "{" and "\n" not in text[start:].rstrip():
+                cut_at_line = line
+                break
+            place = f"{path}, line {error.lineno}, column {error.colno}"
+            raise InputError(f"{place}: the JSON is damaged or cut short ({error.msg}).") from None
+        except (RecursionError, ValueError):
+            raise InputError(f"{path}, line {line}: too deeply nested, or too long.") from None
+        values.append((line, value))
+
+    documents = []
+    for line, value in values:
+        name = str(path) if len(values) == 1 and not cut_at_line else f"{path}, line {line}"
+        if isinstance(value, list):
+            documents += [_document(f"{name}, item {n}", item) for n, item in enumerate(value, 1)]
+        else:
+            documents.append(_document(name, value))
+    if not documents:
+        raise InputError(f"{path} holds no results.")
+    return Contents(path, documents, cut_at_line)
+
+
+def _past_space(text: str, start: int) -> int:
+    space = _SPACE.match(text, start)
+    return space.end() if space else start
+
+
+def _document(name: str, value: object) -> Document:
+    if not isinstance(value, dict):
+        raise InputError(f"{name} is not a JSON object, so it is no benchmark's result.")
+    return Document(name, value)
+
+
+def _from_csv(path: Path, text: str) -> Contents:
+    delimiter = max(_DELIMITERS, key=text.lstrip().partition("\n")[0].count)
+    rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    header: list[str] = []
+    documents = []
+    try:
+        for row in rows:
+            cells = [cell.strip() for cell in row]
+            name = f"{path}, line {rows.line_num}"
+            if not header and any(cells):
+                header = cells
+            elif any(cells) and cells != header:  # Each run that is appended repeats the header.
+                if len(cells) != len(header):
+                    raise InputError(f"{name} has {len(cells)} cells, not {len(header)}.")
+                documents.append(Document(name, dict(zip(header, cells, strict=True))))
+    except csv.Error as error:
+        raise InputError(f"{path}, line {rows.line_num}: {error}.") from None
+    if not documents:
+        raise InputError(f"{path} holds no results.")
+    return Contents(path, documents)

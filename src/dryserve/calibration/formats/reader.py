@@ -1,0 +1,72 @@
+"""Reads a benchmark's file, whichever tool wrote it."""
+
+from pathlib import Path
+
+from dryserve.calibration.formats import (
+    aiperf,
+    aiperf_requests,
+    guidellm,
+    inference_perf,
+    llama_bench,
+    own,
+    vllm_bench,
+)
+from dryserve.calibration.formats.documents import Document, read_contents
+from dryserve.calibration.formats.observation import Observation
+from dryserve.errors import InputError, quoted
+
+_READERS = (
+    (own.recognises, own.read),
+    (vllm_bench.recognises, vllm_bench.read),
+    (guidellm.recognises, guidellm.read),
+    (aiperf.recognises, aiperf.read),
+    (llama_bench.recognises, llama_bench.read),
+)
+_TOOLS = ", ".join(
+    tool.TOOL for tool in (vllm_bench, guidellm, inference_perf, aiperf, llama_bench)
+)
+# Files that lie beside the right ones, by keys that they have.
+_NEIGHBOURS = (
+    (
+        {"start_time", "end_time", "info"},
+        f"is of inference-perf's per-request file, which has no load. {inference_perf.GIVE_STAGES}",
+    ),
+    (
+        {"elapsed_time", "requests_per_second"},
+        "is from `vllm bench throughput`, which records no latency. Use `vllm bench serve`.",
+    ),
+    (
+        {"avg_latency", "latencies"},
+        "is from `vllm bench latency`, which records no lengths. Use `vllm bench serve`.",
+    ),
+)
+
+
+def read_observations(path: Path) -> list[Observation]:
+    """Every run in the file, at least one. Those that must not be fitted on have a `fault`."""
+    contents = read_contents(path)
+    if aiperf_requests.recognises(contents.documents[0].data):
+        return aiperf_requests.read(contents)
+    runs = [run for document in contents.documents for run in _read(document, path)]
+    if contents.cut_at_line:
+        name = f"{path}, line {contents.cut_at_line}"
+        fault = "The line is cut short."
+        runs.append(
+            Observation(name=name, tool=runs[-1].tool, workload={}, completed=0, fault=fault)
+        )
+    return runs
+
+
+def _read(document: Document, path: Path) -> list[Observation]:
+    if inference_perf.recognises(document.data):
+        return inference_perf.read(document, path)
+    for recognises, read in _READERS:
+        if recognises(document.data):
+            return read(document)
+    for keys, what in _NEIGHBOURS:
+        if keys <= document.data.keys():
+            raise InputError(f"{document.name} {what}")
+    raise InputError(
+        f"{document.name} is not a result of {_TOOLS} or {own.TOOL}. Its keys are "
+        f"{quoted(list(document.data))}."
+    )
