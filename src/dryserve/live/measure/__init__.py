@@ -1,0 +1,1 @@
+"""Sends a workload to a real server, and times its answers. Start with `measure`."""
