@@ -26,7 +26,7 @@ from dryserve.workload.request import TIMEOUT
 _CONNECT_S = 15
 _ASK_S = 30
 _IDLE_S = 2  # uvicorn and llama.cpp close an idle connection after 5.
-_LINGER_S = 1  # For the end of the body after [DONE], which lets the connection be used again.
+_LINGER_S = 0.1  # For the end of the body after [DONE], so that the connection can be kept.
 _MOST_ERROR_BYTES = 2**16
 _MOST_JSON_BYTES = 2**25
 

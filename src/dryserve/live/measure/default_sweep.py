@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from dryserve.live.measure.pace import Pace
 
 BUDGET_S = 150.0
-_SHARES = 7  # One for each load, and one for the warm-up.
-_FEWEST_ROUNDS, _FEWEST_ROUNDS_ALONE, _MOST_ROUNDS = 2, 3, 12
+_MOST_ROUNDS = 12  # In a round, each client has one answer.
 _LONG_ANSWER, _SHORT_ANSWER, _SHORTEST_ANSWER = 128, 16, 8
 _BATCH_PROMPT = 128
 _SEVERAL = 8
@@ -19,29 +18,25 @@ class _Shape:
     output_tokens: int
 
 
-def probe_round_s(budget_s: float) -> float:
-    """The longest that the warm-up may let one request, or one batch, take."""
-    return budget_s / _SHARES / (_FEWEST_ROUNDS_ALONE + 1)
-
-
 def sweep_loads(pace: Pace, budget_s: float) -> dict[str, dict[str, int]]:
     """By name, the keys of each load's stream."""
     short, long = min(pace.prefill_s), max(pace.prefill_s)
     many = max(pace.step_s)
     several = max(2, min(_SEVERAL, many // 2))
     batch_prompt = max(short, min(_BATCH_PROMPT, long // 4))
-    shapes = {
-        "short-prompt": _Shape(1, short, _LONG_ANSWER),
-        "medium-prompt": _Shape(1, max(long // 4, min(2 * short, long)), _SHORT_ANSWER),
-        "long-prompt": _Shape(1, long, _LONG_ANSWER // 2),
-        "several-clients": _Shape(several, batch_prompt, _LONG_ANSWER),
-        "many-clients": _Shape(max(many, 2), batch_prompt, _LONG_ANSWER),
-        "long-contexts": _Shape(several, max(short, long // 2), _LONG_ANSWER),
+    medium = max(long // 4, min(2 * short, long))
+    # Each load's shape, its share of the time (the warm-up has the rest), and its fewest rounds.
+    wishes = {
+        "short-prompt": (_Shape(1, short, _LONG_ANSWER), 0.08, 3),
+        "medium-prompt": (_Shape(1, medium, _SHORT_ANSWER), 0.08, 3),
+        "long-prompt": (_Shape(1, long, _LONG_ANSWER // 2), 0.2, 2),
+        "several-clients": (_Shape(several, batch_prompt, _LONG_ANSWER), 0.12, 2),
+        "many-clients": (_Shape(max(many, 2), batch_prompt, _LONG_ANSWER), 0.16, 2),
+        "long-contexts": (_Shape(several, max(short, long // 2), _LONG_ANSWER), 0.18, 2),
     }
-    share_s = budget_s / _SHARES
     loads: dict[_Shape, tuple[str, dict[str, int]]] = {}  # On a small server some coincide.
-    for name, wanted in shapes.items():
-        fewest = _FEWEST_ROUNDS if wanted.clients > 1 else _FEWEST_ROUNDS_ALONE
+    for name, (wanted, share, fewest) in wishes.items():
+        share_s = share * budget_s
         shape = _within(_that_fits(wanted, pace), pace, share_s / fewest)
         rounds = max(fewest, min(_MOST_ROUNDS, int(share_s / _round_s(shape, pace))))
         stream = {

@@ -8,7 +8,7 @@ from typing import Any
 
 from dryserve.errors import InputError
 from dryserve.live.measure.client import Client, connect
-from dryserve.live.measure.default_sweep import BUDGET_S, probe_round_s, sweep_loads
+from dryserve.live.measure.default_sweep import BUDGET_S, sweep_loads
 from dryserve.live.measure.discovery import discover
 from dryserve.live.measure.doubts import sends_priority
 from dryserve.live.measure.driver import Driver
@@ -87,7 +87,7 @@ def measure(
 
     async def measure_all() -> None:
         async with connect(endpoint) as client:
-            warm_up = await _prepare(client, loads, options)
+            warm_up = await _prepare(client, loads, options, progress)
             queue, patience_s = opened, None
             if is_default:
                 streams = await _size_sweep(warm_up, loads[0], options.budget_s)
@@ -117,7 +117,9 @@ def _label(point: dict[str, object]) -> str:
     return " ".join(f"{key.removeprefix('workload.')}={value}" for key, value in point.items())
 
 
-async def _prepare(client: Client, loads: list[Load], options: Options) -> WarmUp:
+async def _prepare(
+    client: Client, loads: list[Load], options: Options, progress: Progress
+) -> WarmUp:
     """Finds out how to ask the server, and warms it up."""
     forms: list[Form] = ["chat"] if client.endpoint.is_chat else ["ids", "text", "chat"]
     if options.prompts and options.prompts not in forms:
@@ -127,7 +129,7 @@ async def _prepare(client: Client, loads: list[Load], options: Options) -> WarmU
     await shake_hands(target, [options.prompts] if options.prompts else forms, PATIENCE_S)
     if any(s.session or s.trace for load in loads for _, s in load.scenario.streams()):
         await learn_to_quote(target, PATIENCE_S)
-    warm_up = WarmUp(target, PATIENCE_S)
+    warm_up = WarmUp(target, PATIENCE_S, progress)
     with suppress(RefusedError):  # A server that sheds or fails is what some come to measure.
         await warm_up.wave(min(_WARM_BATCH, limits.slots or _WARM_BATCH))
     return warm_up
@@ -140,7 +142,7 @@ async def _size_sweep(warm_up: WarmUp, given: Load, budget_s: float) -> dict[str
     limits = replace(limits, context_tokens=min(filter(None, contexts), default=None))
     seats = sum((pool.engine.max_num_seqs or MOST_CLIENTS) * pool.first_replicas for pool in pools)
     most_clients = min(filter(None, (MOST_CLIENTS, seats, limits.slots)))
-    pace = await find_pace(warm_up, limits, most_clients, probe_round_s(budget_s))
+    pace = await find_pace(warm_up, limits, most_clients, budget_s)
     return sweep_loads(pace, budget_s)
 
 

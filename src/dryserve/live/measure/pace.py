@@ -11,6 +11,7 @@ LONGEST_PROMPT_TOKENS = 8192
 MOST_CLIENTS = 64
 ANSWER_ROOM_TOKENS = 32
 _GROWTH = 4
+_PROMPT_SHARE, _BATCH_SHARE = 0.06, 0.04  # Of the budget, for the largest of each that is tried.
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,9 @@ class Pace:
         return fixed_s + clients * (prefill_s - fixed_s) + output_tokens * step_s
 
 
-async def find_pace(warm_up: WarmUp, limits: Limits, most_clients: int, round_s: float) -> Pace:
-    """Grows the prompt, and then the batch, while a round of either would fit in `round_s`."""
+async def find_pace(warm_up: WarmUp, limits: Limits, most_clients: int, budget_s: float) -> Pace:
+    """Grows the prompt, and then the batch, while either is quick enough for the whole budget."""
+    prompt_s, batch_s = _PROMPT_SHARE * budget_s, _BATCH_SHARE * budget_s
     short = warm_up.short_tokens
     alone = await warm_up.wave()
     prefill_s, step_s = {short: alone.ttft_s}, {1: alone.tpot_s}
@@ -41,7 +43,7 @@ async def find_pace(warm_up: WarmUp, limits: Limits, most_clients: int, round_s:
     if context:
         longest = min(longest, context - max(ANSWER_ROOM_TOKENS, context // 8))
     tokens = short
-    while (larger := _next(tokens, longest, prefill_s[tokens], round_s)) is not None:
+    while (larger := _next(tokens, longest, prefill_s[tokens], prompt_s)) is not None:
         try:
             prefill_s[larger] = (await warm_up.wave(1, larger, 1)).ttft_s
             tokens = larger
@@ -55,7 +57,7 @@ async def find_pace(warm_up: WarmUp, limits: Limits, most_clients: int, round_s:
     clients, took_s = 1, alone.duration_s
     if limits.slots:
         most_clients = min(most_clients, context // (short + ANSWER_ROOM_TOKENS))
-    while (more := _next(clients, most_clients, took_s, round_s)) is not None:
+    while (more := _next(clients, most_clients, took_s, batch_s)) is not None:
         try:
             wave = await warm_up.wave(more)
         except RefusedError:
@@ -68,7 +70,7 @@ async def find_pace(warm_up: WarmUp, limits: Limits, most_clients: int, round_s:
 def _next(size: int, most: int, took_s: float, limit_s: float) -> int | None:
     """The next size to try. Time is taken to grow in proportion, and a small gain is not tried."""
     larger = min(size * _GROWTH, most, int(size * limit_s / max(took_s, 1e-6)))
-    return larger if larger >= 1.25 * size else None
+    return larger if larger >= 1.5 * size else None
 
 
 def _between(table: dict[int, float], size: int) -> float:

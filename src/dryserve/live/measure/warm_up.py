@@ -8,6 +8,7 @@ from dryserve.errors import InputError
 from dryserve.live.measure.driver import Driver
 from dryserve.live.measure.target import Target
 from dryserve.workload.request import TOO_LONG, US_PER_S, Request
+from dryserve.workload.streams import Progress
 from dryserve.workload.traffic import Stream, Traffic
 
 _OWN_TOKENS = 16
@@ -30,9 +31,11 @@ class RefusedError(InputError):
 
 
 class WarmUp:
-    def __init__(self, target: Target, timeout_s: float) -> None:
+    def __init__(self, target: Target, timeout_s: float, progress: Progress) -> None:
         self.target = target
         self.timeout_s = timeout_s
+        self.progress = progress
+        self.answered = 0
         self.short_tokens = target.template.added_tokens + _OWN_TOKENS
 
     async def wave(
@@ -42,7 +45,9 @@ class WarmUp:
         tokens = input_tokens or self.short_tokens
         stream = Stream(iter([Request(tokens, output_tokens) for _ in range(clients)]), "warm-up")
         stream.clients = clients
-        record = await Driver(self.target, Traffic([stream], False), [self.timeout_s]).run()
+        driver = Driver(self.target, Traffic([stream], False), [self.timeout_s])
+        record = await driver.run(lambda: self.progress("requests to warm up", self.answered, None))
+        self.answered += clients
         if record.interrupted:
             raise asyncio.CancelledError
         for kind, said in record.first_said.items():
