@@ -6,7 +6,7 @@ from typing import NamedTuple
 from dryserve.calibration.formats.figures import differ, is_positive
 from dryserve.calibration.formats.observation import Observation
 
-_MAX_FAILED_SHARE = 0.03
+MAX_FAILED_SHARE = 0.03
 _MAX_UNFINISHED_SHARE = 0.5
 _MIN_REQUESTS_CLOSED = 3
 _MIN_REQUESTS_OPEN = 10  # Random arrivals need more.
@@ -54,7 +54,7 @@ def _faults(run: Observation, claims: Claims, own_faults: list[str]) -> Iterator
 
 def _of_counts(run: Observation) -> Iterator[str]:
     ended = run.completed + run.failed
-    if run.failed > _MAX_FAILED_SHARE * ended:
+    if run.failed > MAX_FAILED_SHARE * ended:
         yield f"{run.failed:,} of its {ended:,} requests failed ({run.failed / ended:.0%})."
     sent = ended + run.unfinished
     if run.unfinished > _MAX_UNFINISHED_SHARE * sent:

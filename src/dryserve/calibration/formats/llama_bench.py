@@ -23,8 +23,6 @@ _DTYPES = {
 }
 _ALL_LAYERS = 99
 _MAX_SD_SHARE = 0.25
-_COLD_SHARE = 100  # The replay's one uncached prompt adds about a hundredth to its mean.
-_MAX_REPLAYS = 20_000
 
 
 class _Row(Struct, kw_only=True):
@@ -101,17 +99,10 @@ def _test_name(row: _Row) -> str:
 
 def _replay(row: _Row, load: Load) -> None:
     load.closed_loop(1)
-    requests = 1
+    load.count(1, 0)
     if row.n_prompt and row.n_depth:
-        # A scenario starts with an empty cache, so its first request computes the depth too.
-        requests += _COLD_SHARE * row.n_depth // row.n_prompt
         load.prefix(row.n_depth, 1)
-        load.notes.append(
-            f"Its depth is a shared prefix, cached in all but 1 of {requests:,} runs."
-        )
-        if requests > _MAX_REPLAYS:
-            load.cannot_replay("so short a prompt after so deep a context")
-    load.count(requests, 0)
+        load.notes.append("Its depth is a prefix that is in the cache before the clock starts.")
     # Each of `n_gen` is a decode step. A server's first token comes from the prefill.
     inputs, outputs = max(1, row.n_depth + row.n_prompt), row.n_gen + 1
     load.lengths(Spread(inputs, 0), Spread(outputs, 0))

@@ -8,7 +8,7 @@ from dryserve.calibration.formats import (
     guidellm,
     inference_perf,
     llama_bench,
-    own,
+    measure,
     vllm_bench,
 )
 from dryserve.calibration.formats.documents import Document, read_contents
@@ -16,7 +16,7 @@ from dryserve.calibration.formats.observation import Observation
 from dryserve.errors import InputError, quoted
 
 _READERS = (
-    (own.recognises, own.read),
+    (measure.recognises, measure.read),
     (vllm_bench.recognises, vllm_bench.read),
     (guidellm.recognises, guidellm.read),
     (aiperf.recognises, aiperf.read),
@@ -67,6 +67,6 @@ def _read(document: Document, path: Path) -> list[Observation]:
         if keys <= document.data.keys():
             raise InputError(f"{document.name} {what}")
     raise InputError(
-        f"{document.name} is not a result of {_TOOLS} or {own.TOOL}. Its keys are "
+        f"{document.name} is not a result of {_TOOLS} or {measure.TOOL}. Its keys are "
         f"{quoted(list(document.data))}."
     )

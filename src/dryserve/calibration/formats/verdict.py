@@ -22,7 +22,7 @@ def judged(run: Observation, load: Load, claims: Claims) -> Observation:
             lacks.append(key)
             faults.append(f"Its {key} of {quoted(value)} is not one that a scenario takes.")
     if run.unfinished:
-        notes.append(f"The {run.unfinished:,} requests that the end cut off are not replayed.")
+        notes.append(f"Requests that its end cut off ({run.unfinished:,}) are not replayed.")
     output_tokens = load.outputs.mean if load.outputs else None
     run = replace(
         run,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from dryserve.calibration.formats.checks import Claims
+from dryserve.calibration.formats.checks import MAX_FAILED_SHARE, Claims
 from dryserve.calibration.formats.documents import Document, Whole
 from dryserve.calibration.formats.figures import (
     Spread,
@@ -62,6 +62,7 @@ class _Means(NamedTuple):
     ttft_ms: float | None = None
     tpot_ms: float | None = None
     e2e_ms: float | None = None
+    empty: int = 0  # Answers that ended before their first token.
 
 
 def recognises(data: dict[str, Any]) -> bool:
@@ -99,7 +100,7 @@ def read(document: Document) -> list[Observation]:
     )
     in_flight = None
     if e2e_ms is not None and is_positive(result.duration):
-        in_flight = result.completed * e2e_ms / 1000 / result.duration
+        in_flight = (result.completed - means.empty) * e2e_ms / 1000 / result.duration
     claims = Claims(
         requests_per_s=result.request_throughput,
         output_tokens_per_s=result.output_throughput,
@@ -115,8 +116,16 @@ def _means(result: _Result, load: Load) -> _Means:
     inputs = Spread(result.total_input_tokens / result.completed)
     outputs = Spread(result.total_output_tokens / result.completed)
     arrays = _from_arrays(result, load)
+    ttft_ms = result.mean_ttft_ms
+    if ttft_ms is not None and arrays.empty and arrays.ttft_ms is not None:
+        # The summary gives each empty answer a TTFT of 0.
+        ttft_ms = arrays.ttft_ms
+        empty = f"{arrays.empty:,} of its {result.completed:,} completed requests gave no token"
+        if arrays.empty > MAX_FAILED_SHARE * result.completed:
+            load.faults.append(f"{empty}. Run it with --ignore-eos.")
+        load.notes.append(f"{empty}, and are left out of its latencies.")
     for what, summary, detail in (
-        ("TTFT", result.mean_ttft_ms, arrays.ttft_ms),
+        ("TTFT", ttft_ms, arrays.ttft_ms),
         ("prompt length", inputs.mean, arrays.inputs and arrays.inputs.mean),
         ("answer length", outputs.mean, arrays.outputs and arrays.outputs.mean),
     ):
@@ -128,31 +137,38 @@ def _means(result: _Result, load: Load) -> _Means:
     return _Means(
         arrays.inputs or inputs,
         arrays.outputs or outputs,
-        arrays.ttft_ms if result.mean_ttft_ms is None else result.mean_ttft_ms,
+        arrays.ttft_ms if ttft_ms is None else ttft_ms,
         arrays.tpot_ms if result.mean_tpot_ms is None else result.mean_tpot_ms,
         arrays.e2e_ms if result.mean_e2el_ms is None else result.mean_e2el_ms,
+        arrays.empty,
     )
 
 
 def _from_arrays(result: _Result, load: Load) -> _Means:
-    inputs, outputs = result.input_lens, result.output_lens
+    inputs, outputs, ttfts, itls = result.input_lens, result.output_lens, result.ttfts, result.itls
     if not inputs or not outputs:
         return _Means()
-    given = (inputs, outputs, result.ttfts, result.itls, result.errors)
-    if len({len(array) for array in given if array}) > 1:
+    if len({len(array) for array in (inputs, outputs, ttfts, itls, result.errors) if array}) > 1:
         load.faults.append("Its per-request arrays differ in length.")
         return _Means()
     errors = result.errors or [None] * len(outputs)
-    good = [n for n, tokens in enumerate(outputs) if tokens and not errors[n]]
-    means = _Means(spread_of([inputs[n] for n in good]), spread_of([outputs[n] for n in good]))
-    if not result.ttfts:
+    completed = [n for n, error in enumerate(errors) if not error]
+    answered = [n for n in completed if outputs[n]]
+    if len(completed) > result.completed:  # A failure may have no message.
+        completed = answered
+    means = _Means(
+        spread_of([inputs[n] for n in completed]),
+        spread_of([outputs[n] for n in completed]),
+        empty=len(completed) - len(answered),
+    )
+    if not ttfts:
         return means
-    means = means._replace(ttft_ms=in_ms(mean_of([result.ttfts[n] for n in good])))
-    if not result.itls:
+    means = means._replace(ttft_ms=in_ms(mean_of([ttfts[n] for n in answered])))
+    if not itls:
         return means
     # A gap is between chunks, which may hold several tokens. So TPOT is not their mean.
-    tpots = [sum(result.itls[n]) / (outputs[n] - 1) for n in good if outputs[n] > 1]
-    e2es = [result.ttfts[n] + sum(result.itls[n]) for n in good]
+    tpots = [sum(itls[n]) / (outputs[n] - 1) for n in answered if outputs[n] > 1]
+    e2es = [ttfts[n] + sum(itls[n]) for n in answered]
     return means._replace(tpot_ms=in_ms(mean_of(tpots)), e2e_ms=in_ms(mean_of(e2es)))
 
 

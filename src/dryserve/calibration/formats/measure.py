@@ -1,5 +1,6 @@
 """What `dryserve measure` writes: one run, or several under `runs`."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,10 +12,13 @@ from dryserve.calibration.formats.documents import Document, Whole
 from dryserve.calibration.formats.observation import Observation
 from dryserve.errors import InputError, quoted
 from dryserve.results.measurement import MEASUREMENT_VERSION, Measured
-from dryserve.scenario.schema import Workload
+from dryserve.scenario.load import written
+from dryserve.scenario.schema import MAX_TOKENS, Lengths, Workload
+from dryserve.workload.prompts import lengths_of
 
 TOOL = "dryserve measure"
 _SECTIONS = ("engine", "host", "cpu", "pim")  # Of a deployment.
+_LENGTH_SHARE, _LENGTH_ERRORS = 0.02, 4  # A mean may miss by that, and by as many standard errors.
 
 
 class _Requests(Struct):
@@ -48,6 +52,7 @@ class _Run(Struct):
     e2e_ms: _Latency
     throughput: _Throughput
     failures: dict[str, Whole] | None = None
+    warnings: list[str] | None = None
 
 
 class _Sweep(Struct):
@@ -75,9 +80,9 @@ def _observe(document: Document) -> Observation:
     _check_version(document)
     result = document.as_a(_Run)
     measured, counts = result.measured, result.requests
-    Document(f"{document.name}, measured.scenario", measured.scenario).as_a(_Scenario)
-    workload = _without_nulls(measured.scenario["workload"])
-    faults, notes = [], []
+    asked = Document(f"{document.name}, measured.scenario", measured.scenario).as_a(_Scenario)
+    workload = _as_written(asked.workload)
+    faults, notes = [], [*(result.warnings or ())]
     if measured.client_fell_behind:
         faults.append("The client fell behind, so its times are partly the client's own.")
     if counts.arrived != counts.completed + counts.rejected + counts.unfinished:
@@ -92,6 +97,9 @@ def _observe(document: Document) -> Observation:
             notes.append("It was interrupted, so only the requests that ended are replayed.")
         else:
             faults.append("It was interrupted, and only part of its workload was sent.")
+
+    if isinstance(asked.workload, Workload) and counts.completed:
+        _follow_lengths(asked.workload, result, workload, faults, notes)
 
     run = Observation(
         name=f"{document.name} ({measured.name})" if measured.name else document.name,
@@ -110,12 +118,11 @@ def _observe(document: Document) -> Observation:
         notes=tuple(notes),
     )
     alone = workload if isinstance(workload, dict) else {}
-    asked = alone.get("output_tokens")
     claims = Claims(
         requests_per_s=result.throughput.requests_per_s,
         output_tokens_per_s=result.throughput.output_tokens_per_s,
         cap=alone.get("concurrency"),
-        output_sd=0 if asked == run.output_tokens else None,
+        output_sd=0 if alone.get("output_tokens") == run.output_tokens else None,
     )
     return replace(run, fault=first_fault(run, claims, faults))
 
@@ -135,10 +142,39 @@ def _check_version(document: Document) -> None:
         )
 
 
-def _without_nulls(workload: Any) -> Any:
-    if isinstance(workload, list):
-        return [_without_nulls(stream) for stream in workload]
-    return {key: value for key, value in workload.items() if value is not None}
+def _as_written(workload: Workload | list[Workload]) -> Any:
+    return [*map(written, workload)] if isinstance(workload, list) else written(workload)
+
+
+def _follow_lengths(
+    stream: Workload, result: _Run, keys: dict[str, Any], faults: list[str], notes: list[str]
+) -> None:
+    """A server may end answers early, or count a prompt as another length than was asked for."""
+    if stream.trace or stream.session:
+        return
+    completed = result.requests.completed
+    totals = {"input_tokens": result.tokens.input, "output_tokens": result.tokens.output}
+    for (key, total), asked in zip(totals.items(), lengths_of(stream), strict=True):
+        mean, (wanted, sd) = total / completed, _mean_and_sd(asked)
+        draws = min(completed, stream.distinct_prompts or completed)
+        if abs(mean - wanted) <= _LENGTH_SHARE * wanted + _LENGTH_ERRORS * sd / math.sqrt(draws):
+            continue
+        found = f"Its mean {key} was {mean:,.1f}, where {wanted:,g} was asked for"
+        shared = stream.prefix.tokens if stream.prefix and key == "input_tokens" else 0
+        if sd or not shared < round(mean) <= MAX_TOKENS:
+            faults.append(f"{found}.")
+        else:
+            keys[key] = round(mean)
+            notes.append(f"{found}. The replay takes the former.")
+
+
+def _mean_and_sd(lengths: int | Lengths) -> tuple[float, float]:
+    if isinstance(lengths, int):
+        return lengths, 0
+    if lengths.mean is not None:
+        return lengths.mean, lengths.sd or 0
+    lowest, highest = lengths.min or 0, lengths.max or 0
+    return (lowest + highest) / 2, abs(highest - lowest) / math.sqrt(12)
 
 
 def _dotted(scenario: dict[str, Any]) -> Iterator[tuple[str, Any]]:
