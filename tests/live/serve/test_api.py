@@ -52,11 +52,12 @@ def test_a_prompt_is_text_or_token_ids(server, prompt):
         ("1234567", 3),
         ("a" * 33, 3),
         ("a\n\n    b", 3),
+        (" " * 33, 3),
         ("日本語 é", 4),
         ("word " * 4500, 4501),
         ("", 0),
     ],
-    ids=range(8),
+    ids=count(),
 )
 def test_text_is_counted_by_the_rule(server, text, tokens):
     found = server.call("/tokenize", {"prompt": text})[1]
@@ -238,6 +239,12 @@ def test_errors_have_openais_shape(server, path, body, status, param, words):
     assert set(reply["error"]) == {"message", "type", "param", "code"}
     assert (got, reply["error"]["param"]) == (status, param)
     assert words in reply["error"]["message"]
+
+
+def test_a_body_that_is_not_the_gzip_it_claims_is_one_line_in_the_log(server):
+    assert server.call(COMPLETIONS, b"{}", headers={"Content-Encoding": "gzip"})[0] == 400
+    until(lambda: "not valid HTTP" in server.log())
+    assert "Traceback" not in server.log()
 
 
 def test_a_body_at_the_limit_and_an_answer_that_fills_the_context_are_served(server):

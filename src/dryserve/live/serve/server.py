@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from dryserve.cluster.pool import Pool
 from dryserve.errors import InputError, quoted
@@ -80,6 +81,7 @@ async def _run(
     loop.add_signal_handler(signal.SIGCHLD, check_engine)
     check_engine()
 
+    logging.getLogger("aiohttp.server").addFilter(_in_one_line)
     runner = web.AppRunner(
         app, access_log=None, handler_cancellation=True, shutdown_timeout=_SHUTDOWN_S
     )
@@ -98,6 +100,18 @@ async def _run(
         reading.result()
     if not was_asked.is_set():
         raise EngineDiedError(f"The engine's process ended with {engine.ending()}.")
+
+
+def _in_one_line(record: logging.LogRecord) -> bool:
+    """A client's broken HTTP is no fault of ours, and needs no traceback."""
+    error = record.exc_info[1] if record.exc_info else None
+    if isinstance(error, HttpProcessingError | web.RequestPayloadError):
+        record.msg, record.args = (
+            "A request was not valid HTTP: %s",
+            (" ".join(str(error).split()),),
+        )
+        record.exc_info = None
+    return True
 
 
 def _listen(options: Options) -> socket.socket:

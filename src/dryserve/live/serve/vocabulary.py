@@ -16,8 +16,8 @@ _TEXT = (
 )
 _WORDS = _TEXT.split()
 
-# Up to 16 letters, up to 3 digits or any other character, each with a space before it; or blanks.
-_TOKEN = re.compile(r" ?(?:[A-Za-z]{1,16}|[0-9]{1,3}|\S)|\s+(?= \S)|\s+")
+# Letters, digits or one other character, with any space before it; or the blanks before that space.
+_TOKEN = re.compile(r" ?(?:[A-Za-z]{1,16}|[0-9]{1,3}|\S)|\s{1,16}(?= \S)|\s{1,16}")
 _TOKENS_A_TURN = 2000  # Of the event loop: about a millisecond.
 _THREAD_FROM_CHARACTERS = 2000
 
