@@ -7,8 +7,10 @@ import pytest
 from live.measure.mock_server import ANSWER, MODEL, error, serving
 
 import dryserve
+from dryserve.live.measure.doubts import lag_warnings
 from dryserve.live.measure.outcome import backlog_grows
 from dryserve.live.measure.record import Record
+from dryserve.results.latency import Measures
 from dryserve.workload.request import Request
 
 from support import LLAMA_8B, drawn, simulate
@@ -165,3 +167,20 @@ def test_a_stalled_client_says_so(monkeypatch):
     assert result["measured"]["client_fell_behind"] is True
     lags = [warning for warning in result["warnings"] if "fell behind" in warning]
     assert ["sent requests" in lags[0], "read tokens" in lags[1]] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("lags", "is_behind"),
+    [
+        ({"open_lags_us": [0] * 90 + [90_000] * 10}, False),
+        ({"open_lags_us": [0] * 90 + [110_000] * 10}, True),
+        ({"closed_lags_us": [0] * 90 + [900_000] * 10}, False),
+        ({"closed_lags_us": [110_000] * 100}, True),
+        ({"read_lag_us": 9_000}, False),
+        ({"read_lag_us": 11_000}, True),
+    ],
+)
+def test_a_lag_matters_from_a_twentieth_of_the_latency(lags, is_behind):
+    request = Request(1, 2)
+    request.first_token_us, request.end_us, request.served_tokens = 200_000, 2_000_000, 2
+    assert len(lag_warnings(Record([request], **lags), Measures([request], []))) == is_behind

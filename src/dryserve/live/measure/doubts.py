@@ -1,6 +1,8 @@
 """What a measurement should be read with: errors, counts that differ, and the client's own lag."""
 
-from statistics import quantiles
+from statistics import fmean
+
+import numpy as np
 
 from dryserve.live.measure.driver import GIVE_UP_S
 from dryserve.live.measure.record import Record
@@ -11,7 +13,8 @@ from dryserve.results.latency import US_PER_MS, Measures
 from dryserve.scenario.schema import Scenario
 
 # A lag matters once it is more than a scheduler's jitter, and a notable part of a latency.
-_SEND_LAG_MS, _READ_LAG_MS, _NOTABLE = 50.0, 2.0, 0.05
+_OPEN_LAG_MS, _CLOSED_LAG_MS, _READ_LAG_MS = 50.0, 5.0, 2.0
+_NOTABLE = 0.05
 _FORMS = {
     "ids": "Prompts are random token ids, sent to /v1/completions.",
     "text": "Prompts are random words of one token each, sent to /v1/completions.",
@@ -21,17 +24,21 @@ _FORMS = {
 
 def lag_warnings(record: Record, measures: Measures) -> list[str]:
     """Any of them means that the client fell behind."""
-    lags_us = record.send_lags_us or [0]
-    p99_us = quantiles(lags_us, n=100, method="inclusive")[-1] if lags_us[1:] else lags_us[0]
-    send_ms, read_ms = p99_us / US_PER_MS, record.read_lag_us / US_PER_MS
+    open_ms = float(np.percentile(record.open_lags_us or [0], 99)) / US_PER_MS
+    # A closed loop has no timetable to keep. Its lag only takes a share of its clients away.
+    closed_ms = fmean(record.closed_lags_us or [0]) / US_PER_MS
+    read_ms = record.read_lag_us / US_PER_MS
     ttft_ms, e2e_ms = (measures.latency(metric).mean or 0.0 for metric in ("ttft", "e2e"))
     cure = "Give it a core of its own, or lower the load."
-    warnings = []
-    if send_ms > max(_SEND_LAG_MS, _NOTABLE * e2e_ms):
-        warnings.append(
-            f"The client fell behind: it sent requests up to {figure(send_ms)} ms late (P99), so "
-            f"the server did not get the load that was asked for. {cure}"
+    warnings = [
+        f"The client fell behind: it sent requests {figure(lag_ms)} ms late {statistic}, so the "
+        f"server did not get the load that was asked for. {cure}"
+        for lag_ms, least_ms, statistic in (
+            (open_ms, _OPEN_LAG_MS, "at P99"),
+            (closed_ms, _CLOSED_LAG_MS, "on average"),
         )
+        if lag_ms > max(least_ms, _NOTABLE * e2e_ms)
+    ]
     if read_ms > max(_READ_LAG_MS, _NOTABLE * ttft_ms):
         warnings.append(
             f"The client fell behind: it read tokens {figure(read_ms)} ms late on average, which "

@@ -12,6 +12,8 @@ from dryserve.workload.request import NEVER, US_PER_S, Request
 from dryserve.workload.traffic import Traffic
 
 _TICK_US = 10_000
+# Between two rounds of reading. Fewer would let busy streams hold a burst up, and more the reverse.
+_MOST_AT_ONCE = 32
 GIVE_UP_S = 30.0  # Of failing to connect. A closed loop would go on for a second a request.
 
 
@@ -66,10 +68,8 @@ class Driver:
         while (self._in_flight or traffic.next_us != NEVER) and not self.record.lost_server:
             wait_us = traffic.next_us - self._now_us()
             if wait_us <= 0:
-                task = asyncio.create_task(self._exchange(traffic.send()))
-                self._in_flight.add(task)
-                task.add_done_callback(self._on_end)
-                await asyncio.sleep(0)  # So that a burst neither waits to be whole nor stops reads.
+                self._send_due()
+                await asyncio.sleep(0)
             else:
                 self._woken.clear()
                 alarm = loop.call_later(min(wait_us / US_PER_S, 1.0), self._woken.set)
@@ -77,6 +77,14 @@ class Driver:
                 alarm.cancel()
             while self._ended:
                 self._ended.pop().result()  # A fault of our own must not pass for the server's.
+
+    def _send_due(self) -> None:
+        for _ in range(_MOST_AT_ONCE):
+            if self.traffic.next_us > self._now_us():
+                return
+            task = asyncio.create_task(self._exchange(self.traffic.send()))
+            self._in_flight.add(task)
+            task.add_done_callback(self._on_end)
 
     def _on_end(self, task: asyncio.Task[None]) -> None:
         self._in_flight.remove(task)
@@ -89,7 +97,9 @@ class Driver:
         timeout_s = self._timeouts_s[request.stream_index]
         # As in `vllm bench serve`, a request's clock starts just before it is posted.
         due_us, request.arrival_us = request.arrival_us, self._now_us()
-        record.send_lags_us.append(request.arrival_us - due_us)
+        is_closed = self.traffic.streams[request.stream_index].clients
+        lags_us = record.closed_lags_us if is_closed else record.open_lags_us
+        lags_us.append(request.arrival_us - due_us)
         try:
             await target.client.stream(target.path, body, reply, timeout_s)
         except ReplyError as error:

@@ -24,7 +24,8 @@ class Record:
     unquoted: int = 0  # Answers that a later prompt has made-up tokens for.
     resent: int = 0
     first_said: dict[str, str] = field(default_factory=dict)  # By kind of error; safe to show.
-    send_lags_us: list[int] = field(default_factory=list)
+    open_lags_us: list[int] = field(default_factory=list)  # How late each request was sent.
+    closed_lags_us: list[int] = field(default_factory=list)  # The same, in closed loops.
     read_lag_us: float = 0.0  # How long bytes that came at a random time waited, on average.
     interrupted: bool = False
     lost_server: bool = False
