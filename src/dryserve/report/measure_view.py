@@ -50,7 +50,8 @@ def _notes(runs: list[Outcome], notes_of: Callable[[Outcome], list[str]]) -> lis
 def _doubts_of_simulation(run: Outcome) -> list[str]:
     assert run.simulated
     trust = run.simulated.trust
-    return [f"{trust.level}. {trust.reason}", *run.simulated.warnings]
+    own = [warning for warning in run.simulated.warnings if warning not in run.warnings]
+    return [f"{trust.level}. {trust.reason}", *own]
 
 
 def _headline(run: Outcome) -> Text:
