@@ -122,6 +122,11 @@ def test_requests_show_a_rate(folder, gaps_s, burstiness):
     assert (run.workload["rate"], run.workload["burstiness"]) == pytest.approx((5, burstiness))
 
 
+def test_a_phase_that_is_not_known_is_not_taken_for_a_warm_up(folder):
+    requests = [*aiperf_requests(4), aiperf_request(4, 1.1, benchmark_phase="cooldown")]
+    assert "line 5: Invalid enum value 'cooldown'" in folder.refusal(lines(requests))
+
+
 def test_a_failed_request_is_counted_and_not_timed(folder):
     requests = aiperf_requests()
     requests[7] |= {"metrics": {}, "error": {"code": 500}}
@@ -143,7 +148,7 @@ def test_requests_take_their_load_from_the_summary_beside_them(folder):
     ("text", "words"),
     [
         (lines(aiperf_requests()[40:]), "60 of at least 100"),
-        (lines(aiperf_requests())[:-30], "line 100 is cut short"),
+        (lines(aiperf_requests())[:-30], "line 100 is damaged or cut short"),
         (lines(aiperf_requests() * 2), "more than one run"),
         (lines([aiperf_request(0, 0, benchmark_phase="warmup")]), "No request completed"),
     ],

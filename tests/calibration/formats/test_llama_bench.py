@@ -19,7 +19,12 @@ def as_csv(rows, **dialect):
 
 @pytest.mark.parametrize(
     "content",
-    [ROWS, lines(ROWS), as_csv(ROWS[:1]) + as_csv(ROWS[1:]), as_csv(ROWS, delimiter=";")],
+    [
+        ROWS,
+        lines(ROWS),
+        as_csv(ROWS[:1]) + as_csv(ROWS[1:]),
+        "sep=;\n" + as_csv(ROWS, delimiter=";"),
+    ],
     ids=["json", "jsonl", "appended csv", "semicolons"],
 )
 def test_its_time_is_of_the_whole_test_in_nanoseconds(folder, content):
@@ -92,6 +97,7 @@ def test_faults(folder, changes, words):
 def test_refusals(folder):
     table = "| model | size | test |  t/s |\n| --- | --- | --- | --- |\n"
     assert "-o json" in folder.refusal(table)
+    assert "`model_filename`" in folder.refusal(as_csv([llama_row(model_filename="")]))  # A total.
     assert "line 5 has 2 cells" in folder.refusal(as_csv(ROWS) + "6000,AMD\n")
     assert "line 2: Expected `int | null`, got `str` at `n_threads`" in folder.refusal(
         as_csv([llama_row(n_threads="all")])

@@ -54,7 +54,7 @@ def test_joined_files_may_be_of_several_tools(folder):
 
 def test_a_last_line_that_is_cut_short_loses_no_other(folder):
     whole, cut = folder.all(lines([vllm(), vllm()])[:-9])
-    assert (whole.fault, cut.fault) == (None, "The line is cut short.")
+    assert (whole.fault, cut.fault) == (None, "The line is damaged or cut short.")
     assert cut.name.endswith(", line 2")
 
 

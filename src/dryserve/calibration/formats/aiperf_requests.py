@@ -4,7 +4,7 @@ import math
 import os
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -26,7 +26,7 @@ _EVEN_BELOW_CV = 0.05
 class _Metadata(Struct):
     request_start_ns: _EpochNs
     request_end_ns: _EpochNs
-    benchmark_phase: str = "profiling"
+    benchmark_phase: Literal["warmup", "profiling"] = "profiling"
     phase_index: Whole | None = None
     session_num: Whole | None = None
     turn_index: Whole | None = None
@@ -136,7 +136,7 @@ def _request(document: Document) -> _Request:
 
 def _check_whole(requests: list[_Metadata], cut_at_line: int | None, load: Load) -> None:
     if cut_at_line:
-        load.faults.append(f"It is partial: line {cut_at_line} is cut short.")
+        load.faults.append(f"It is partial: line {cut_at_line} is damaged or cut short.")
     if any(request.turn_index for request in requests):
         load.cannot_replay("conversations of several turns")
     if len(phases := {request.phase_index for request in requests}) > 1:

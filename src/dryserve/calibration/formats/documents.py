@@ -44,13 +44,15 @@ def read_contents(path: Path) -> Contents:
         raise InputError(f"{path} is empty.")
     if text.lstrip().startswith(("{", "[")):
         return _from_json(path, text)
-    if re.match(r".*\bavg_ns\b", text.lstrip()):
-        return _from_csv(path, text)
+    lines = text.split("\n")
+    for number, line in enumerate(lines):  # A title or a log may come before the header.
+        if "avg_ns" in line.lower() and "n_prompt" in line.lower() and "{" not in line:
+            return _from_csv(path, lines, number)
     if re.search(r"^\| *model .*\| *t/s *\|", text, re.MULTILINE):
         raise InputError(f"{path} is llama-bench's table, which is rounded. Run it with -o json.")
     raise InputError(
-        f"{path} does not start as JSON does. Give the .json or .jsonl file that the benchmark "
-        "wrote, with none of its log."
+        f"{path} does not start as JSON does, and has no header of llama-bench's CSV. Give the "
+        ".json or .jsonl file that the benchmark wrote, with none of its log."
     )
 
 
@@ -96,18 +98,19 @@ def _document(name: str, value: object) -> Document:
     return Document(name, value)
 
 
-def _from_csv(path: Path, text: str) -> Contents:
-    delimiter = max(_DELIMITERS, key=text.lstrip().partition("\n")[0].count)
-    rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+def _from_csv(path: Path, lines: list[str], start: int) -> Contents:
+    delimiter = max(_DELIMITERS, key=lines[start].count)
+    table = io.StringIO("\n" * start + "\n".join(lines[start:]))
+    rows = csv.reader(table, delimiter=delimiter, skipinitialspace=True, strict=True)
     header: list[str] = []
     documents = []
     try:
         for row in rows:
             cells = [cell.strip() for cell in row]
             name = f"{path}, line {rows.line_num}"
-            if not header and any(cells):
-                header = cells
-            elif any(cells) and cells != header:  # Each run that is appended repeats the header.
+            if "avg_ns" in map(str.lower, cells):  # Each run that is appended has a header.
+                header = [cell.lower() for cell in cells]
+            elif any(cells):
                 if len(cells) != len(header):
                     raise InputError(f"{name} has {len(cells)} cells, not {len(header)}.")
                 documents.append(Document(name, dict(zip(header, cells, strict=True))))

@@ -11,6 +11,7 @@ from dryserve.calibration.formats.load import Load
 from dryserve.calibration.formats.observation import Observation
 from dryserve.calibration.formats.verdict import judged
 from dryserve.errors import quoted
+from dryserve.scenario.values import Text
 
 TOOL = "llama-bench"
 # How `model_type` ends, by `llama_model_ftype_name`.
@@ -29,7 +30,7 @@ class _Row(Struct, kw_only=True):
     build_number: Whole = 0
     cpu_info: str = ""
     gpu_info: str = ""
-    model_filename: str = ""
+    model_filename: Text
     model_type: str = ""  # It may be as vague as "llama ?B".
     model_size: Whole | None = None
     model_n_params: Whole | None = None
@@ -110,10 +111,11 @@ def _replay(row: _Row, load: Load) -> None:
 
 def _keys(row: _Row) -> dict[str, Any]:
     # A BLAS library is listed as if it were a processor, before the real one.
-    cpu = row.cpu_info.rpartition(",")[2].strip()
+    cpu = row.cpu_info.rpartition(",")[2]
+    device = ", ".join(dict.fromkeys(row.gpus)) or cpu
     return {
         "model": row.model_filename,
-        "deployment.device": ", ".join(dict.fromkeys(row.gpus)) or cpu,
+        "deployment.device": " ".join(device.split()),  # Processors' names come padded.
         "deployment.weight_dtype": row.weight_dtype,
         "deployment.cpu.cores": None if row.gpus else row.n_threads,
         "deployment.engine.name": "llama.cpp",

@@ -13,7 +13,7 @@ from dryserve.calibration.formats.observation import Observation
 from dryserve.errors import InputError, quoted
 from dryserve.results.measurement import MEASUREMENT_VERSION, Measured
 from dryserve.scenario.load import written
-from dryserve.scenario.schema import MAX_TOKENS, Lengths, Workload
+from dryserve.scenario.schema import MAX_REQUESTS, MAX_TOKENS, Lengths, Workload
 from dryserve.workload.prompts import lengths_of
 
 TOOL = "dryserve measure"
@@ -91,9 +91,10 @@ def _observe(document: Document) -> Observation:
     cut_off = 0
     if measured.interrupted:
         cut_off = min(counts.unfinished, (result.failures or {}).get("interrupted", 0))
-        if isinstance(workload, dict) and "stages" not in workload and counts.arrived > cut_off:
+        ended = counts.arrived - cut_off
+        if isinstance(workload, dict) and "stages" not in workload and 0 < ended <= MAX_REQUESTS:
             workload.pop("duration_s", None)
-            workload["requests"] = counts.arrived - cut_off
+            workload["requests"] = ended
             notes.append("It was interrupted, so only the requests that ended are replayed.")
         else:
             faults.append("It was interrupted, and only part of its workload was sent.")

@@ -50,7 +50,7 @@ def read_observations(path: Path) -> list[Observation]:
     runs = [run for document in contents.documents for run in _read(document, path)]
     if contents.cut_at_line:
         name = f"{path}, line {contents.cut_at_line}"
-        fault = "The line is cut short."
+        fault = "The line is damaged or cut short."
         runs.append(
             Observation(name=name, tool=runs[-1].tool, workload={}, completed=0, fault=fault)
         )
