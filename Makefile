@@ -9,7 +9,7 @@ FINGERPRINT := { find src/dryserve -type f ! -name '*.pyc' -exec cksum {} + | so
 	cksum pyproject.toml setup.py constraints.txt; \
 	echo "$$CC"; command -v cc gcc clang; $(BIN)/python --version; }
 
-.PHONY: demo test lint bench bench-cluster bench-plan bench-break-even bench-sharing fit build clean
+.PHONY: demo test lint bench bench-cluster bench-plan bench-break-even bench-sharing bench-serve bench-calibrate fit sweeps build clean
 
 demo: build
 	$(BIN)/dryserve plan examples/plans/support.yaml --html plan.html
@@ -32,8 +32,18 @@ bench-break-even: build
 bench-sharing: build
 	$(BIN)/python benchmarks/sharing.py $(ARGS)
 
+bench-serve: build
+	$(BIN)/python benchmarks/serve.py $(ARGS)
+
+bench-calibrate: build
+	$(PIP) gguf
+	PYTHONPATH=tests $(BIN)/python benchmarks/calibrate.py $(ARGS)
+
 fit: build
 	$(BIN)/python -m dryserve.calibration.fit $(ARGS)
+
+sweeps: build
+	$(BIN)/python -m dryserve.calibration.sweeps $(ARGS)
 
 lint: build
 	$(PIP) import-linter mypy ruff scipy-stubs types-PyYAML

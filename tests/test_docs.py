@@ -9,9 +9,10 @@ import pytest
 import yaml
 
 import dryserve
+from dryserve.calibration.own.calibrate import Report, RunErrors
 from dryserve.planning import answers
-from dryserve.results import schema as results
-from dryserve.scenario import buying, host, policies, profile, schema
+from dryserve.results import measurement, schema as results
+from dryserve.scenario import buying, calibration, factors, host, policies, profile, schema
 from dryserve.scenario.load import load
 
 from support import ROOT, command
@@ -45,6 +46,15 @@ STRUCTS = {
     "host": (host.HostKeys, host.Window),
     "blink": (host.Dpu,),
     "probe": (profile.Profile, profile.Hardware, profile.Limits, profile.Usable, profile.Measured),
+    "calibrate": (
+        calibration.Calibration,
+        calibration.Measured,
+        calibration.Loads,
+        factors.Factors,
+        Report,
+        RunErrors,
+    ),
+    "measure": (measurement.Measured,),
     "cent": (schema.PimSystem,),
     "buying": (buying.Spot, buying.Owned),
     "gateway": (schema.Gateway, schema.FlowControl, schema.Band),

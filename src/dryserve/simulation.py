@@ -20,6 +20,7 @@ from dryserve.hardware.gpu.layout import Layout
 from dryserve.results.schema import Result
 from dryserve.results.summary import Setup, summarise
 from dryserve.results.verdict import Verdict
+from dryserve.scenario.factors import Factors
 from dryserve.scenario.gateway_setup import GatewaySetup, set_up_gateway
 from dryserve.scenario.load import load
 from dryserve.scenario.schema import Scenario, ScenarioSource
@@ -74,13 +75,19 @@ def run(
     progress: Progress = lambda label, done, total: None,
     table: Constants | None = None,
     most_steps: int | None = None,
+    factors: Factors | None = None,
 ) -> Run:
     """Runs a scenario that `load` has checked. What is kept costs memory, and changes no figure.
 
     A run that passes `most_steps` keeps none of them.
     """
     simulation = Simulation(
-        scenario, lambda: open_sources(scenario, progress), keep_segments, keep_steps, table
+        scenario,
+        lambda: open_sources(scenario, progress),
+        keep_segments,
+        keep_steps,
+        table,
+        factors,
     )
     counts = [source.expected_requests or 0 for source in simulation.sources]
     while simulation.advance(_EVENTS_BETWEEN_REPORTS):
@@ -102,9 +109,12 @@ class Simulation:
         keep_segments: bool = False,
         keep_steps: bool = False,
         table: Constants | None = None,
+        factors: Factors | None = None,
     ) -> None:
         self.scenario = scenario
-        self.pools = [Pool(scenario, n, table or constants()) for n in range(len(scenario.pools()))]
+        self.pools = [
+            Pool(scenario, n, table or constants(), factors) for n in range(len(scenario.pools()))
+        ]
         self.gateway = set_up_gateway(scenario.gateway)
         self.sources = sources()
         self.traffic = Traffic([source.stream for source in self.sources], keep_segments)
@@ -146,7 +156,8 @@ class Simulation:
 
 def _assumptions(pools: list[Pool], gateway: GatewaySetup, traffic: Traffic) -> list[str]:
     notes = []
-    if not all(isinstance(pool.server.device, Pim) for pool in pools):  # CENT has no datasheet.
+    # CENT has no datasheet.
+    if not all(pool.calibration or isinstance(pool.server.device, Pim) for pool in pools):
         notes = ["Step times come from datasheets and shared constants, not from your own server."]
     notes += [note for pool in pools for note in pool.assumptions if note]
     notes += [note for pool in pools for note in encoder_assumptions(pool.server.model)]

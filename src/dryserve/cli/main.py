@@ -6,7 +6,18 @@ import sys
 from argparse import ArgumentParser
 from typing import NoReturn
 
-from dryserve.cli import capacity, listing, plan, probe, simulate, sweep, validate
+from dryserve.cli import (
+    calibrate,
+    capacity,
+    listing,
+    measure,
+    plan,
+    probe,
+    serve,
+    simulate,
+    sweep,
+    validate,
+)
 from dryserve.cli.answering import INTERRUPTED
 from dryserve.cli.build import version_line
 from dryserve.errors import InputError, did_you_mean
@@ -16,6 +27,9 @@ _COMMANDS = {
     "capacity": (capacity, "What is the highest rate that holds the SLO?"),
     "plan": (plan, "What is the cheapest deployment that holds the SLO?"),
     "sweep": (sweep, "How do results move with any keys, and which values are best?"),
+    "measure": (measure, "How does my real server behave?"),
+    "calibrate": (calibrate, "What makes the simulation match my server's benchmarks?"),
+    "serve": (serve, "Stand in for a real server, at the simulated pace."),
     "probe": (probe, "What can this machine do, as a host or as a CPU device?"),
     "validate": (validate, "How accurate is this tool?"),
     "list": (listing, "What is in the catalogue?"),

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import TextIO
 
 from dryserve.errors import InputError
+from dryserve.textfile import read_text
 
 
 def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
@@ -36,6 +38,17 @@ def check_not_streams(outputs: Iterable[Path | None]) -> None:
                 raise InputError(
                     f"Cannot write {path}: give a file other than the command's output."
                 )
+
+
+def holds_earlier(path: Path, key: str, kind: str) -> bool:
+    """Whether it is a JSON file with that key. Nothing else that is there may be replaced."""
+    if not (path.exists() and path.stat().st_size):
+        return False
+    with suppress(ValueError, RecursionError):
+        earlier = json.loads(read_text(path))
+        if isinstance(earlier, dict) and key in earlier:
+            return True
+    raise InputError(f"Will not write {path}: it is there already, and is not {kind}.")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -3,15 +3,13 @@
 import json
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
-from dryserve.cli.output import check_not_streams, check_outputs, write_text
+from dryserve.cli.output import check_not_streams, check_outputs, holds_earlier, write_text
 from dryserve.errors import InputError
 from dryserve.scenario.files import names_profile
-from dryserve.textfile import read_text
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -57,15 +55,9 @@ def execute(args: Namespace) -> None:
 
 
 def _check_output(path: Path) -> bool:
-    """Whether it holds an earlier profile, which is all that may be replaced."""
+    """Whether it holds an earlier profile."""
     check_not_streams([path])
     check_outputs([path], [])
     if not names_profile(path.name):
         raise InputError(f"--output: {path} must end in .json, by which a scenario knows it.")
-    if not (path.exists() and path.stat().st_size):
-        return False
-    with suppress(ValueError, RecursionError):
-        earlier = json.loads(read_text(path))
-        if isinstance(earlier, dict) and "profile_version" in earlier:
-            return True
-    raise InputError(f"Will not write {path}: it is there already, and is not a profile.")
+    return holds_earlier(path, "profile_version", "a profile")

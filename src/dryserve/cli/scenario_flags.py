@@ -29,6 +29,7 @@ _FLAGS = {
     "deployment.host.neighbours": ("N", "other busy threads on the host's cores (default 0)"),
     "deployment.host.reserved_cores": ("N", "host cores that neighbours may not use (default 0)"),
     "deployment.host.control": ("NAME", "what drives a GPU: cpu (the default) or blink"),
+    "deployment.calibration": ("FILE", "a file of `dryserve calibrate`"),
     "deployment.buy": ("NAME", "on-demand (the default), spot or owned"),
     "deployment.replicas": ("N", "replicas behind the gateway (default 1)"),
     "gateway.routing": ("NAME", "llm-d (the default), round-robin, random, least-loaded, mod:Name"),
@@ -54,14 +55,17 @@ _FLAGS = {
 _OWN_NAMES = {"deployment.host.cores": "host_cores"}  # --cores is a CPU device's.
 
 
-def add_scenario_flags(parser: ArgumentParser, without: Collection[str] = ()) -> None:
+def add_scenario_flags(
+    parser: ArgumentParser, without: Collection[str] = (), file_flag: str | None = None
+) -> None:
     group = parser.add_argument_group("scenario (flags replace the file's keys)")
-    group.add_argument("file", nargs="?", type=Path, metavar="FILE", help="YAML or JSON")
+    if file_flag:
+        group.add_argument(file_flag, dest="file", type=Path, metavar="FILE", help="YAML or JSON")
+    else:
+        group.add_argument("file", nargs="?", type=Path, metavar="FILE", help="YAML or JSON")
     for key, (metavar, text) in _FLAGS.items():
-        name = _OWN_NAMES.get(key) or key.removesuffix(".name").rpartition(".")[2]
-        flag = "--" + name.replace("_", "-")
         if key not in without:
-            group.add_argument(flag, dest=key, action="append", metavar=metavar, help=text)
+            group.add_argument(_flag(key), dest=key, action="append", metavar=metavar, help=text)
     group.add_argument(
         "--set",
         action="append",
@@ -69,6 +73,16 @@ def add_scenario_flags(parser: ArgumentParser, without: Collection[str] = ()) ->
         metavar="KEY=VALUE",
         help="set any key, as in deployment.engine.max_num_seqs=64",
     )
+
+
+def flag_of(key: str) -> str | None:
+    """As in "--tp N", if the key has one."""
+    return f"{_flag(key)} {_FLAGS[key][0]}" if key in _FLAGS else None
+
+
+def _flag(key: str) -> str:
+    name = _OWN_NAMES.get(key) or key.removesuffix(".name").rpartition(".")[2]
+    return "--" + name.replace("_", "-")
 
 
 def scenario_from(args: Namespace) -> Scenario:

@@ -8,7 +8,7 @@ from dryserve.cli.build import COMPILED, SLOW_NOTICE
 from dryserve.cli.progress import ProgressLine
 from dryserve.errors import InputError, did_you_mean, quoted
 
-_CPU, _CENT, _BLINK = "cpu", "cent", "blink"
+_CALIBRATE, _CPU, _CENT, _BLINK = "calibrate", "cpu", "cent", "blink"
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def add_flags(parser: ArgumentParser) -> None:
         "--source",
         action="append",
         metavar="NAME",
-        help="show only one source of GPU runs (such as blis), cpu, cent or blink; may be repeated",
+        help="show only these: a source of GPU runs (such as blis), calibrate, cpu, cent or blink",
     )
     parser.add_argument("--json", action="store_true", help="print the errors as JSON")
 
@@ -28,6 +28,7 @@ def execute(args: Namespace) -> None:
     from dryserve.calibration.blink.plausibility import plausibility
     from dryserve.calibration.cent.headlines import headlines
     from dryserve.calibration.runs import measured_runs
+    from dryserve.calibration.sweep_scores import sweep_scores
     from dryserve.calibration.validation import validate
     from dryserve.report import accuracy, blink_plausibility, cent_headlines
     from dryserve.report.cpu_accuracy import show_cpu_accuracy
@@ -40,19 +41,22 @@ def execute(args: Namespace) -> None:
     progress = ProgressLine()
     try:
         gpus = validate(runs, progress) if runs else None
+        sweeps = sweep_scores() if _CALIBRATE in wanted else None
         cpus = cpu_accuracy() if _CPU in wanted else None
         cent = headlines() if _CENT in wanted else None
         blink = plausibility(progress) if _BLINK in wanted else None
     finally:
         progress.clear()
     if args.json:
-        sections = ((_CPU, cpus), (_CENT, cent), (_BLINK, blink))
+        sections = ((_CALIBRATE, sweeps), (_CPU, cpus), (_CENT, cent), (_BLINK, blink))
         others = {name: found.to_dict() for name, found in sections if found}
         print(json.dumps((gpus.to_dict() if gpus else {}) | others, indent=2))
         return
     console = Console(highlight=False)
     if gpus:
         accuracy.show(gpus, console)
+    if sweeps:
+        accuracy.show_sweeps(sweeps, console)
     if cpus:
         show_cpu_accuracy(cpus, console)
     if cent:
@@ -62,7 +66,7 @@ def execute(args: Namespace) -> None:
 
 
 def _wanted(given: list[str] | None, gpu_sources: list[str]) -> list[str]:
-    sources = [*gpu_sources, _CPU, _CENT, _BLINK]
+    sources = [*gpu_sources, _CALIBRATE, _CPU, _CENT, _BLINK]
     for name in given or ():
         if name not in sources:
             hint = did_you_mean(name, sources) or f" There are {', '.join(sources)}."

@@ -1,5 +1,7 @@
 """A pool of equal replicas: what they are, what they cost, and how long one takes to start."""
 
+from typing import TYPE_CHECKING
+
 from dryserve.catalog.model import GGUF_FORMATS, Model
 from dryserve.cluster.billing import Billing
 from dryserve.cluster.pod import Pod
@@ -11,8 +13,12 @@ from dryserve.engine.replica import Replica
 from dryserve.hardware.gpu.constants import Constants
 from dryserve.hardware.step import BatchShape
 from dryserve.scenario.buying_rules import check_buying, overflow_chain
+from dryserve.scenario.factors import Factors
 from dryserve.scenario.schema import ColdStart, Scenario
 from dryserve.workload.request import US_PER_S
+
+if TYPE_CHECKING:
+    from dryserve.engine.calibrated import Applied
 
 # Both assumed. The first covers a node, the image and the engine's own start.
 _PROVISION_S = 60.0
@@ -20,13 +26,19 @@ _WEIGHTS_GB_PER_S = 1.0
 
 
 class Pool:
-    def __init__(self, scenario: Scenario, index: int, table: Constants) -> None:
+    def __init__(
+        self, scenario: Scenario, index: int, table: Constants, factors: Factors | None = None
+    ) -> None:
+        """`factors` are on trial, in place of those of any calibration that the pool names."""
         self.name = scenario.pool_names()[index]
         self.place, self.keys = scenario.pools()[index]
         self.seed = scenario.seed
         check_buying(self.keys, self.place)
         self.chain = overflow_chain(scenario, self.name)
         self.server, self.warnings = start_any_server(scenario, index)
+        self.calibration: Applied | None = None
+        if factors or self.keys.calibration:
+            self._calibrate(factors)
         self.timer, self.host = self.server.timer(table), self.server.host(table)
         self.assumptions = self.server.assumptions(table)
         if self.keys.slowdown > 1:
@@ -90,6 +102,15 @@ class Pool:
         )
         shape.add(tokens, tokens)
         return tokens * self.server.layout.pp / self.timer.price(shape, 0)[0]
+
+    def _calibrate(self, factors: Factors | None) -> None:
+        from dryserve.engine.calibrated import calibrated, with_factors  # Kept out of start-up.
+
+        if factors:
+            self.server = with_factors(self.server, factors)
+        elif file := self.keys.calibration:
+            self.server, self.calibration, warnings = calibrated(self.server, file, self.place)
+            self.warnings += warnings
 
     def _cold_start_us(self) -> int:
         keys = self.keys

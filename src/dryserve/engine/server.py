@@ -10,6 +10,7 @@ from dryserve.catalog.prices import gpu_rental
 from dryserve.catalog.rental import Rental
 from dryserve.engine.blink.startup import blink_assumptions, move_to_dpu, start_blink
 from dryserve.engine.host import Host
+from dryserve.engine.host_factors import least_added_ms, scale_host
 from dryserve.engine.host_setup import (
     HOST_FLAGS,
     check_host,
@@ -25,8 +26,9 @@ from dryserve.errors import InputError
 from dryserve.hardware.gpu.constants import Constants
 from dryserve.hardware.gpu.layout import Layout
 from dryserve.hardware.gpu.power import power_assumptions
-from dryserve.hardware.gpu.rates import Software, rate_assumptions, rates
+from dryserve.hardware.gpu.rates import Rates, Software, rate_assumptions, rates
 from dryserve.hardware.gpu.step_time import StepTimer
+from dryserve.scenario.factors import AT_PEAK, DEFAULTS, LEAST_FACTOR, Factors
 from dryserve.scenario.host import HostKeys
 from dryserve.scenario.schema import Engine, Prices, Scenario
 
@@ -41,6 +43,7 @@ class Server(Struct, frozen=True):
     slowdown: float = 1.0
     host_keys: HostKeys = HostKeys()  # With what its profile gives.
     host_notes: tuple[str, ...] = ()
+    factors: Factors = DEFAULTS
 
     @property
     def device(self) -> Gpu:
@@ -77,9 +80,7 @@ class Server(Struct, frozen=True):
         return 1 + self.settings.api_server_count + self.layout.gpus
 
     def timer(self, table: Constants) -> StepTimer:
-        layout, release = self.layout, nearest_release(self.settings.version, self.settings.name)
-        software = Software(release.engine, release.sorts_logits, release.pads_every_expert)
-        found = rates(self.model, self.gpu, layout.tp, software, table)
+        layout, found = self.layout, self._rates(table, self.factors)
         return StepTimer(self.model, layout.tp, found, layout.pp, layout.ep, self.slowdown)
 
     def host(self, table: Constants) -> Host:
@@ -88,7 +89,31 @@ class Server(Struct, frozen=True):
             move_to_dpu(costs, self.host_keys.dpu)
         else:
             place_on_host(costs, self.host_keys, self.settings, self.layout.gpus)
+        scale_host(costs, self.factors)
         return costs
+
+    def least_factors(self, table: Constants) -> Factors:
+        """Those at which the main kernels reach the datasheet's peaks."""
+        usual, peak = self._rates(table, DEFAULTS), self._rates(table, AT_PEAK)
+        pairs = [(usual.gemm, peak.gemm)] + [(usual.experts, peak.experts)] * bool(
+            self.model.experts
+        )
+        return Factors(
+            compute=min(own.flops_per_s / best.flops_per_s for own, best in pairs),
+            memory=min(own.bytes_per_s / best.bytes_per_s for own, best in pairs),
+            attention=min(
+                usual.decode_attention.bytes_per_s / peak.decode_attention.bytes_per_s,
+                usual.prefill_attention.flops_per_s / peak.prefill_attention.flops_per_s,
+            ),
+            overhead=LEAST_FACTOR,
+            host=LEAST_FACTOR,
+            added_request_ms=least_added_ms(replace(self, factors=DEFAULTS).host(table)),
+        )
+
+    def _rates(self, table: Constants, factors: Factors) -> Rates:
+        release = nearest_release(self.settings.version, self.settings.name)
+        software = Software(release.engine, release.sorts_logits, release.pads_every_expert)
+        return rates(self.model, self.gpu, self.layout.tp, software, table, factors)
 
 
 def _start_engine(

@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from dryserve.calibration.runs import METRICS
+from dryserve.calibration.sweep_scores import GOOD_PCT, SweepScores
 from dryserve.calibration.validation import Errors, Split, Validation
 from dryserve.results.schema import ErrorSeen
 
@@ -37,7 +38,7 @@ def show(found: Validation, console: Console) -> None:
         section(title, error_table(rows, ["tpot"]))
     if found.prompt_lengths:
         lengths = ", ".join(f"{n} for {name}" for name, n in found.assumed_input_tokens.items())
-        table = _empty("Prompts", ["Open runs' power error", "Predicted power moves by"])
+        table = empty_table("Prompts", ["Open runs' power error", "Predicted power moves by"])
         for row in found.prompt_lengths:
             table.add_row(f"x {row.scale:g}", _cell(row.error), f"{row.median_change_pct:+.1f}%")
         section(f"Runs with power give no prompt length. Assumed tokens: {lengths}", table)
@@ -48,6 +49,17 @@ def show(found: Validation, console: Console) -> None:
     )
 
 
+def show_sweeps(scores: SweepScores, console: Console) -> None:
+    title = "Calibrated on two or three points of each sweep (recorded by `make sweeps`)"
+    console.print(Text(f"\n{title}", "bold"))
+    console.print("The median sweep's median error on its other points: in E2E, or else in TPOT.")
+    table = empty_table("", ["Sweeps", "Before", "After", f"Halved, or under {GOOD_PCT:g}%"])
+    for name, row in scores.by_group.items():
+        cells = (f"{row.before_pct:.1f}%", f"{row.after_pct:.1f}%", f"{row.improved}")
+        table.add_row(name, f"{row.sweeps}", *cells)
+    console.print(table)
+
+
 def _split_table(split: Split) -> Table:
     rows: list[tuple[str, Errors]] = [("All", split.all)]
     for grouping, groups in split.by.items():
@@ -56,7 +68,9 @@ def _split_table(split: Split) -> Table:
 
 
 def error_table(rows: Iterable[tuple[str, Errors]], metrics: Sequence[str]) -> Table:
-    table = _empty("", ["Runs", *(_HEADINGS.get(metric, metric.upper()) for metric in metrics)])
+    table = empty_table(
+        "", ["Runs", *(_HEADINGS.get(metric, metric.upper()) for metric in metrics)]
+    )
     for name, errors in rows:
         if errors:
             runs = max(error.runs for error in errors.values())
@@ -66,7 +80,7 @@ def error_table(rows: Iterable[tuple[str, Errors]], metrics: Sequence[str]) -> T
     return table
 
 
-def _empty(first: str, others: list[str]) -> Table:
+def empty_table(first: str, others: list[str]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     table.add_column(first, overflow="fold")
     for heading in others:

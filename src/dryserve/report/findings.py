@@ -220,7 +220,7 @@ def _slower_steps(plan: Plan) -> str:
 
 
 def _cheapest_validated(plan: Plan) -> str:
-    found = next((one for one in plan.candidates if one.result.trust.level == "validated"), None)
+    found = next((one for one in plan.candidates if one.result.trust.level != "extrapolated"), None)
     if found is None or found is plan.best:
         return ""
     return f"This plan is extrapolated. Measured runs back {priced(found)}"

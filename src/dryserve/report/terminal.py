@@ -54,7 +54,8 @@ def _trust(trust: Trust) -> Text:
     )
     if trust.level == "extrapolated":
         return Text.assemble(("Extrapolated: ", "bold yellow"), trust.reason)
-    return Text.assemble(("Validated: ", "bold"), f"{trust.reason} Median (P90) error: {seen}.")
+    errors = f" Median (P90) error: {seen}." * bool(seen)
+    return Text.assemble((f"{trust.level.capitalize()}: ", "bold"), trust.reason + errors)
 
 
 def _latency_table(run: Run) -> Table:

@@ -1,10 +1,29 @@
 """How far to trust a result, whatever its device."""
 
 from dryserve.catalog.pims import Pim
+from dryserve.cluster.pool import Pool
 from dryserve.engine.any_server import AnyServer
 from dryserve.engine.server import Server
-from dryserve.results.schema import Trust
+from dryserve.results.schema import PoolResult, Trust
 from dryserve.results.trust import NOTHING_SERVED, Load, judge
+
+
+def judge_pool(pool: Pool, load: Load) -> Trust:
+    if pool.calibration is None:
+        return judge_any(pool.server, load)
+    from dryserve.results.calibrated_trust import judge_calibrated  # Kept out of start-up.
+
+    return judge_calibrated(pool.calibration, load) if load.input_tokens else NOTHING_SERVED
+
+
+def stray_warnings(pools: list[Pool], results: dict[str, PoolResult]) -> list[str]:
+    trusts = ((pool, results[pool.name].trust) for pool in pools if pool.calibration)
+    return [
+        f"{pool.place}.calibration is applied, but does not cover this result. {trust.reason} "
+        "Measure a server and a load like these, and calibrate again."
+        for pool, trust in trusts
+        if trust.level != "calibrated" and trust is not NOTHING_SERVED
+    ]
 
 
 def judge_any(server: AnyServer, load: Load) -> Trust:

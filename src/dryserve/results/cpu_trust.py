@@ -11,15 +11,13 @@ from dryserve.engine.cpu.server import MEASURED_FORMATS, CpuServer
 from dryserve.engine.cpu.vllm import LATER_RELEASES
 from dryserve.engine.releases import nearest_release
 from dryserve.results.schema import ErrorSeen, Trust
-from dryserve.results.trust import Load
+from dryserve.results.trust import REACH, WORST_TRUSTED_PCT, Load
 
 ACCURACY_FILE = Path(__file__).with_name("cpu_accuracy.json")
 EVIDENCE_FILE = Path(__file__).with_name("cpu_evidence.jsonl")
 Errors = dict[str, ErrorSeen]  # Of ttft and tpot.
 
-_REACH = 2.0  # A size counts as covered up to this factor beyond those that were measured.
 _SMALL_MODEL = 2e9  # Below it, waiting for threads and the host outweighs reading the weights.
-_WORST_VALIDATED_PCT = 25.0
 
 
 class CpuAccuracy(Struct, frozen=True, kw_only=True):
@@ -101,7 +99,7 @@ def judge_cpu(server: CpuServer, load: Load) -> Trust:
     if gaps := _gaps(sizes_of(server, load), evidence):
         return Trust("extrapolated", f"The measured {runs} have {'; and '.join(gaps)}.")
     metric, worst = max(evidence.errors.items(), key=lambda item: item[1].median_pct)
-    if worst.median_pct > _WORST_VALIDATED_PCT:
+    if worst.median_pct > WORST_TRUSTED_PCT:
         return Trust(
             "extrapolated",
             f"On the measured {runs}, a fit that had not seen their model is off by "
@@ -116,7 +114,7 @@ def _gaps(sizes: dict[str, float], evidence: CpuEvidence) -> list[str]:
     gaps = []
     for what, (least, most) in evidence.ranges.items():
         has_floor = what in ("billion parameters", "threads")  # A lighter load is no harder.
-        if sizes[what] > most * _REACH or (has_floor and sizes[what] < least / _REACH):
+        if sizes[what] > most * REACH or (has_floor and sizes[what] < least / REACH):
             span = " to ".join(dict.fromkeys(f"{size:,g}" for size in (least, most)))
             gaps.append(f"{span} {what}, not {round(sizes[what], 1):,g}")
     return gaps

@@ -5,7 +5,7 @@ from dryserve.cluster.fleet import Fleet
 from dryserve.cluster.flight import Tenant
 from dryserve.cluster.pod import Pod
 from dryserve.cluster.pool import Pool
-from dryserve.results.any_trust import judge_any
+from dryserve.results.any_trust import judge_pool
 from dryserve.results.bottleneck import bottleneck
 from dryserve.results.host_usage import HostUsage
 from dryserve.results.latency import Measures, grouped
@@ -113,7 +113,7 @@ class FleetUsage:
             usd_per_hour=spending.usd_per_hour,
             bottleneck=binds,
             engine=pool.server.settings,
-            trust=judge_any(pool.server, load_of(own, max(1, sum(ready_us)) / US_PER_S)),
+            trust=judge_pool(pool, load_of(own, max(1, sum(ready_us)) / US_PER_S)),
             buy=pool.billing.buy,
             utilisation=utilisation([spending]),
             idle_share=idle_share([spending]),

@@ -94,7 +94,7 @@ class ErrorSeen(Struct, frozen=True):
 
 
 class Trust(Struct, frozen=True):
-    level: Literal["validated", "extrapolated"]
+    level: Literal["calibrated", "validated", "extrapolated"]
     reason: str
     errors: dict[str, ErrorSeen] = {}  # On similar runs, by metric: ttft, tpot, e2e and power.
 

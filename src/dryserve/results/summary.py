@@ -4,6 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dryserve.cluster.cluster import Cluster
+from dryserve.results.any_trust import stray_warnings
 from dryserve.results.cluster_warnings import fleet_warnings, priority_warnings
 from dryserve.results.fleet_usage import FleetUsage
 from dryserve.results.latency import Measures
@@ -25,6 +26,8 @@ from dryserve.results.work_floor import ClusterFloor
 from dryserve.scenario.gateway_setup import GatewaySetup
 from dryserve.scenario.schema import Scenario
 from dryserve.workload.request import TOO_LONG, US_PER_S, Request
+
+_LEVELS = ("calibrated", "validated", "extrapolated")
 
 
 class Setup(Struct, frozen=True):
@@ -53,6 +56,7 @@ def summarise(requests: list[Request], cluster: Cluster, setup: Setup) -> tuple[
     imbalance = usage.imbalance(replicas)
     warnings += priority_warnings(measures, gateway, engines)
     warnings += fleet_warnings(usage, verdict, imbalance, gateway)
+    warnings += stray_warnings(usage.pools, pools)
     result = Result(
         requests=whole.requests,
         tokens=tokens,
@@ -139,9 +143,10 @@ def _trust(pools: dict[str, PoolResult], that_served: set[str]) -> Trust:
     if len(pools) == 1 or not trusts:
         return next(iter(pools.values())).trust
 
-    def doubt(name: str) -> float:
-        errors = trusts[name].errors
-        return errors["e2e"].median_pct if errors else float("inf")
+    def doubt(name: str) -> tuple[int, float]:
+        trust = trusts[name]
+        seen = trust.errors.get("e2e") or trust.errors.get("tpot")  # Runs on CPUs have no E2E.
+        return _LEVELS.index(trust.level), seen.median_pct if seen else float("inf")
 
     name = max(trusts, key=doubt)
     return replace(trusts[name], reason=f"Pool {name}: {trusts[name].reason}")

@@ -15,10 +15,10 @@ from dryserve.workload.request import US_PER_S
 
 EVIDENCE_FILE = Path(__file__).with_name("evidence.jsonl")  # `make fit` writes it.
 NOTHING_SERVED = Trust("extrapolated", "No request was served, so there is nothing to compare.")
-_REACH = 2.0  # A size counts as covered up to this factor beyond those that were measured.
+REACH = 2.0  # A size counts as covered up to this factor beyond those that were measured.
 _LONG_PROMPT_TOKENS = 8192  # Beyond it, attention takes over from the weights.
 _SAME_SPEED = 0.25  # Servers' cores differ by about this much.
-_WORST_VALIDATED_PCT = 25.0  # Of the median E2E error.
+WORST_TRUSTED_PCT = 25.0  # Of the median E2E error.
 
 
 class Load(Struct, frozen=True):
@@ -86,14 +86,14 @@ def judge(server: Server, load: Load) -> Trust:
         return Trust("extrapolated", f"There are no measured latencies of {likeness.describe()}.")
     if gaps := _gaps(server, load, evidence):
         return Trust("extrapolated", f"The measured {likeness.describe()} {'; and '.join(gaps)}.")
-    if (error_pct := evidence.errors["e2e"].median_pct) > _WORST_VALIDATED_PCT:
+    if (error_pct := evidence.errors["e2e"].median_pct) > WORST_TRUSTED_PCT:
         return Trust(
             "extrapolated",
             f"On the measured {likeness.describe()}, a fit that had not seen their model is off by "
             f"{error_pct:.0f}% in E2E.",
         )
     errors = dict(evidence.errors)
-    if load.in_flight < evidence.fewest_in_flight_with_power / _REACH:
+    if load.in_flight < evidence.fewest_in_flight_with_power / REACH:
         errors.pop("power", None)
     versions = " to ".join(dict.fromkeys(evidence.versions))
     return Trust(
@@ -111,7 +111,7 @@ def _gaps(server: Server, load: Load, evidence: Evidence) -> list[str]:
     tps = " to ".join(dict.fromkeys(map(str, evidence.tp)))
     gaps = {
         f"have {sizes} billion active parameters, not {active / 1e9:,.1f}": not (
-            fewest / _REACH <= active <= most * _REACH
+            fewest / REACH <= active <= most * REACH
         ),
         f"have tp {tps}, not {layout.tp}": not evidence.tp[0] <= layout.tp <= evidence.tp[1],
         "have no pipeline stages": layout.pp > 1,
@@ -125,7 +125,7 @@ def _gaps(server: Server, load: Load, evidence: Evidence) -> list[str]:
         ("requests in flight", "in_flight"),
     ):
         measured, here = getattr(heaviest, field), getattr(load, field)
-        gaps[f"average up to {measured:,.0f} {what}, not {here:,.0f}"] = here > measured * _REACH
+        gaps[f"average up to {measured:,.0f} {what}, not {here:,.0f}"] = here > measured * REACH
     return [gap for gap, is_there in gaps.items() if is_there]
 
 

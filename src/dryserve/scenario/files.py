@@ -18,7 +18,8 @@ def names_profile(device: str) -> bool:
 
 def is_profile(key: str, value: str) -> bool:
     """`key` is the last part of a dotted one."""
-    return key == "profile" or (key in ("device", "devices") and names_profile(value))
+    is_device = key in ("device", "devices")
+    return key in ("profile", "calibration") or (is_device and names_profile(value))
 
 
 def _files(value: object, key: str) -> Iterator[Path]:

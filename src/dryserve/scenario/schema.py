@@ -220,6 +220,7 @@ class Deployment(Section, frozen=True, kw_only=True):
     owned: Owned | None = None
     overflow: Overflow | None = None
     host: HostKeys = HostKeys()
+    calibration: Text | None = None
 
     @property
     def first_replicas(self) -> int:

@@ -13,17 +13,19 @@ from dryserve.engine.cpu.probed import probed_share
 from dryserve.engine.cpu.share import Share, find_share
 from dryserve.engine.cpu.vllm import start_vllm
 from dryserve.engine.host import HostCosts
+from dryserve.engine.host_factors import least_added_ms, scale_host
 from dryserve.engine.releases import nearest_release
 from dryserve.engine.settings import EngineSettings
 from dryserve.engine.startup import with_formats
 from dryserve.errors import InputError
 from dryserve.hardware.cpu.constants import EngineConstants, cpu_constants
-from dryserve.hardware.cpu.speeds import BUSY_SHARE_OF_TDP, IDLE_SHARE_OF_TDP, speeds_of
+from dryserve.hardware.cpu.speeds import BUSY_SHARE_OF_TDP, IDLE_SHARE_OF_TDP, Speeds, speeds_of
 from dryserve.hardware.cpu.step_time import CpuTimer
 from dryserve.hardware.cpu.work import Work, work_of
 from dryserve.hardware.gpu.constants import Constants
 from dryserve.hardware.gpu.layout import Layout
 from dryserve.scenario.cpu import CpuShare
+from dryserve.scenario.factors import AT_PEAK, DEFAULTS, LEAST_FACTOR, Factors
 from dryserve.scenario.schema import Deployment, Prices
 
 _STARTERS = {"vllm": start_vllm, "llama.cpp": start_llama_cpp}
@@ -42,6 +44,7 @@ class CpuServer(Struct, frozen=True, kw_only=True):
     fitted: EngineConstants
     slowdown: float
     was_fp16: bool  # The checkpoint, which is served in bf16.
+    factors: Factors = DEFAULTS
 
     @property
     def device(self) -> Cpu:
@@ -76,14 +79,14 @@ class CpuServer(Struct, frozen=True, kw_only=True):
         )
         if (like := self.fitted.measured_isa(cpu.isa)) != cpu.isa:
             notes.append(f"{title} was not measured on {cpu.isa}, and takes {like}'s constants.")
-        if dtype != MEASURED_FORMATS[engine]:
+        if dtype != MEASURED_FORMATS[engine] and self.factors == DEFAULTS:
             notes.append(
                 f"{title} was measured on CPUs in {MEASURED_FORMATS[engine]} only. In {dtype}, "
                 "just the bytes and the peak rate differ."
             )
         if self.was_fp16:
             notes.append("vLLM is told to serve bf16, which CPUs multiply faster than fp16.")
-        if engine == "llama.cpp":
+        if engine == "llama.cpp" and self.factors == DEFAULTS:
             notes.append("llama.cpp runs at the speed of b4753, of early 2025, with no --numa.")
         if engine == "llama.cpp" and self.settings.enable_prefix_caching:
             notes.append(
@@ -93,15 +96,33 @@ class CpuServer(Struct, frozen=True, kw_only=True):
         return notes
 
     def timer(self, table: Constants | None = None) -> CpuTimer:
-        machine, engine = self.share.machine, self.settings.name
-        speeds = speeds_of(machine, self.work, engine, self.layout.tp, self.fitted)
+        speeds = self._speeds(self.factors)
         return CpuTimer(self.work, speeds, self.started.pass_tokens, self.slowdown)
 
     def host(self, table: Constants | None = None) -> HostCosts:
         threads = self.share.machine.threads(self.settings.name)
-        return host_costs(
+        costs = host_costs(
             self.model, self.settings.version, threads, self.fitted.host, self.slowdown
         )
+        scale_host(costs, self.factors)
+        return costs
+
+    def least_factors(self, table: Constants | None = None) -> Factors:
+        """Those at which it reaches the datasheet's peaks."""
+        usual, peak = self._speeds(DEFAULTS), self._speeds(AT_PEAK)
+        return Factors(
+            compute=peak.flop_s / usual.flop_s,
+            # Unpacking takes as long as reading on few cores, and no datasheet limits it.
+            memory=peak.read_byte_s / (usual.read_byte_s + usual.unpack_byte_s),
+            attention=peak.attention_flop_s / usual.attention_flop_s,
+            overhead=LEAST_FACTOR,
+            host=LEAST_FACTOR,
+            added_request_ms=least_added_ms(replace(self, factors=DEFAULTS).host()),
+        )
+
+    def _speeds(self, factors: Factors) -> Speeds:
+        machine, engine = self.share.machine, self.settings.name
+        return speeds_of(machine, self.work, engine, self.layout.tp, self.fitted, factors)
 
 
 def start_cpu_server(model: Model, cpu: Cpu, deployment: Deployment) -> tuple[CpuServer, list[str]]:

@@ -1,10 +1,13 @@
 """How fast one process of an engine does each kind of work on its share of a machine."""
 
+import math
+
 from msgspec import Struct
 
 from dryserve.hardware.cpu.constants import Crossing, EngineConstants
 from dryserve.hardware.cpu.machine import Machine
 from dryserve.hardware.cpu.work import Work
+from dryserve.scenario.factors import DEFAULTS, Factors
 
 _NO_CROSSING = Crossing(memory=0.0, compute=0.0, waiting=0.0)
 # Assumed: an all-reduce through shared memory, of which a layer has two.
@@ -32,7 +35,14 @@ class Speeds(Struct, frozen=True, kw_only=True):
     watts_above_idle: float
 
 
-def speeds_of(machine: Machine, work: Work, engine: str, tp: int, table: EngineConstants) -> Speeds:
+def speeds_of(
+    machine: Machine,
+    work: Work,
+    engine: str,
+    tp: int,
+    table: EngineConstants,
+    factors: Factors = DEFAULTS,
+) -> Speeds:
     """llama.cpp has one process on all the cores. vLLM has one on each of `tp` NUMA nodes."""
     cpu, shared, nodes = machine.cpu, table.shared, machine.numa_nodes
     kernels = table.kernels[table.measured_isa(cpu.isa)]
@@ -58,14 +68,21 @@ def speeds_of(machine: Machine, work: Work, engine: str, tp: int, table: EngineC
     serial_cycles = kernels.serial_cycles_per_input * nodes**crossing.compute
     layer_us = kernels.layer_us + shared.layer_us_per_thread * threads
     watts = cpu.tdp_watts * machine.sockets
+    byte_s = 1e-9 * nodes**crossing.memory / (shared.bandwidth_share * read_gb_per_s)
+    attention_flop_s = (1 / attention_peak + kernels.cycles_per_attention_flop) * shared_cycle_s
+    input_s = shared.cycles_per_value * shared_cycle_s + serial_cycles * cycle_s
+    # No factor takes a rate beyond the datasheet: full turbo, and every channel of its sockets.
+    least_cycle_s = 1e-9 / max(cpu.max_ghz, machine.ghz) / threads
+    peak_gb_per_s = max(machine.read_gb_per_s, cpu.memory_gb_per_s * math.ceil(machine.sockets))
+    least_byte_s = min(byte_s, 1e-9 / peak_gb_per_s * (nodes if engine == "vllm" else 1))
     return Speeds(
-        flop_s=flop_cycles * shared_cycle_s,
-        unpack_byte_s=kernels.cycles_per_byte * shared_cycle_s,
-        read_byte_s=1e-9 * nodes**crossing.memory / (shared.bandwidth_share * read_gb_per_s),
-        attention_flop_s=(1 / attention_peak + kernels.cycles_per_attention_flop) * shared_cycle_s,
-        input_s=shared.cycles_per_value * shared_cycle_s + serial_cycles * cycle_s,
-        pass_s=1e-6 * work.layers * layer_us * nodes**crossing.waiting,
-        exchange_s=2 * work.layers * _EXCHANGE_S * (tp > 1),
+        flop_s=max(flop_cycles * shared_cycle_s * factors.compute, least_cycle_s / peak),
+        unpack_byte_s=kernels.cycles_per_byte * shared_cycle_s * factors.memory,
+        read_byte_s=max(byte_s * factors.memory, least_byte_s),
+        attention_flop_s=max(attention_flop_s * factors.attention, least_cycle_s / attention_peak),
+        input_s=input_s * factors.compute,
+        pass_s=1e-6 * work.layers * layer_us * nodes**crossing.waiting * factors.overhead,
+        exchange_s=2 * work.layers * _EXCHANGE_S * (tp > 1) * factors.overhead,
         exchange_byte_s=1 / _EXCHANGE_BYTES_PER_S,
         sharpness=shared.sharpness,
         threads=threads,

@@ -36,7 +36,8 @@ class Link:
         return _SEND_LATENCY_S + size_bytes / self.send_bytes_per_s
 
 
-def link_of(gpu: Gpu, tp: int, table: Constants) -> Link:
+def link_of(gpu: Gpu, tp: int, table: Constants, factor: float = 1.0) -> Link:
+    """`factor` multiplies an all-reduce's time, down to what the datasheet allows."""
     fixed_time = table.fitted.untimed.get(gpu.family, Untimed()).fixed_time
     send_bytes_per_s = gpu.link_gb_per_s * 1e9 * _EFFICIENCY
     if tp == 1:
@@ -54,7 +55,10 @@ def link_of(gpu: Gpu, tp: int, table: Constants) -> Link:
         timed_s = [_LATENCY_S * fixed_time + seconds / _EFFICIENCY for seconds in least_s]
     # Timings are of GPUs in lockstep. In a model, all wait for the last to arrive.
     waiting_s = table.fitted.shared.drift_us * 1e-6 * latest_of(tp)
-    curve_s = [max(pair) + waiting_s for pair in zip(timed_s, least_s, strict=True)]
+    curve_s = [
+        max(factor * (max(timed, least) + waiting_s), least)
+        for timed, least in zip(timed_s, least_s, strict=True)
+    ]
     return Link(curve_s, send_bytes_per_s)
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dryserve.catalog.devices import Gpu, find_gpu
 from dryserve.catalog.model import Model
@@ -17,6 +18,7 @@ from dryserve.hardware.gpu.constants import (
 from dryserve.hardware.gpu.formats import UNPACKED, WIDE, Arithmetic, arithmetic
 from dryserve.hardware.gpu.link import Link, link_of, timed_relative
 from dryserve.hardware.gpu.power import Draw, draw_of
+from dryserve.scenario.factors import DEFAULTS, Factors
 
 _FP8_BLOCK = 128
 _SAMPLING_BYTES_PER_LOGIT = 20.0  # Assumed: a few passes in 32 bits.
@@ -65,6 +67,7 @@ def rates(
     tp: int,
     software: Software = _PLAIN_VLLM,
     table: Constants | None = None,
+    factors: Factors = DEFAULTS,
 ) -> Rates:
     table = table or constants()
     shared, costs = table.fitted.shared, table.fitted.engines[software.engine]
@@ -75,12 +78,18 @@ def rates(
     def timed(part: str, key: str) -> Any:
         return next(found for source in sources if (found := getattr(source, part).get(key)))
 
-    def kernel(fixed_us: float, peak_tflops: float, flops: float, bandwidth: float) -> Kernel:
+    def kernel(
+        fixed_us: float, peak_tflops: float, flops: float, bandwidth: float, attends: bool = False
+    ) -> Kernel:
         """No efficiency is above 1, so that no step beats the datasheet."""
+        flops = min(1.0, flops * untimed.flops)
+        bandwidth = min(1.0, bandwidth * untimed.bandwidth)
+        flops /= factors.attention if attends else factors.compute
+        bandwidth /= factors.attention if attends else factors.memory
         return Kernel(
-            fixed_us * 1e-6 * untimed.fixed_time,
-            peak_tflops * 1e12 * min(1.0, flops * untimed.flops),
-            gpu.memory_gb_per_s * 1e9 * min(1.0, bandwidth * untimed.bandwidth),
+            fixed_us * 1e-6 * untimed.fixed_time * factors.overhead,
+            peak_tflops * 1e12 * min(1.0, flops),
+            gpu.memory_gb_per_s * 1e9 * min(1.0, bandwidth),
         )
 
     def gemm(kind: Arithmetic) -> Kernel:
@@ -108,20 +117,26 @@ def rates(
         gemm=_mixed(gemm(wide), gemm(own), model.unquantised_share, model.bytes_per_layer_weight),
         experts=_mixed(experts(wide), experts(own), experts_share, model.bytes_per_routed_weight),
         head=gemm(wide),
-        decode_attention=kernel(decode.fixed_us, gpu.fp16_tflops, decode_flops, decode.bandwidth),
-        prefill_attention=kernel(
-            prefill.fixed_us, gpu.fp16_tflops, prefill.flops, decode.bandwidth
+        decode_attention=kernel(
+            decode.fixed_us, gpu.fp16_tflops, decode_flops, decode.bandwidth, attends=True
         ),
-        s_per_kv_head=decode.ns_per_kv_head * 1e-9,
+        prefill_attention=kernel(
+            prefill.fixed_us, gpu.fp16_tflops, prefill.flops, decode.bandwidth, attends=True
+        ),
+        s_per_kv_head=decode.ns_per_kv_head * 1e-9 * factors.attention,
         wasted_keys=prefill.wasted_keys,
         quantised_share=0.0 if own.kernel in (WIDE, UNPACKED) else 1 - model.unquantised_share,
-        small_kernel_s=smallest_us * 1e-6 * untimed.fixed_time,
+        small_kernel_s=smallest_us * 1e-6 * untimed.fixed_time * factors.overhead,
         logit_bytes=(
             shared.sorting_bytes_per_logit if software.sorts_logits else _SAMPLING_BYTES_PER_LOGIT
         ),
         pads_every_expert=software.pads_every_expert and has_deep_gemm,
-        costs=costs,
-        link=link_of(gpu, tp, table),
+        costs=replace(
+            costs,
+            layer_launch_us=costs.layer_launch_us * factors.host,
+            expert_launch_us=costs.expert_launch_us * factors.host,
+        ),
+        link=link_of(gpu, tp, table, factors.overhead),
         draw=draw_of(gpu, table.fitted),
         shared=shared,
     )

@@ -35,7 +35,7 @@ def time_tokenizer(asked: str | None) -> Timing:
             raise InputError(f"--tokenizer: {lack}. Install your server's version.") from None
         return Timing(notes=[f"No tokenizer was measured: {lack}."])
     if asked is not None:
-        return Timing(name=f"{asked}, {library}", us_per_token=_us_per_token(_file_of(asked)))
+        return Timing(name=f"{asked}, {library}", us_per_token=_us_per_token(tokenizer_file(asked)))
     for name, path in _cached():
         try:
             us_per_token = _us_per_token(path)
@@ -62,7 +62,7 @@ def _cached() -> list[tuple[str, Path]]:
     ]
 
 
-def _file_of(asked: str) -> Path:
+def tokenizer_file(asked: str) -> Path:
     # os.path's functions, since Path's raise on an unknown user or a name that is too long.
     local = os.path.expanduser(asked)  # noqa: PTH111
     if os.path.isdir(local):  # noqa: PTH112
@@ -87,7 +87,7 @@ def _file_of(asked: str) -> Path:
 def _us_per_token(path: Path) -> float:
     """Each prompt is new to it, since it remembers the words that it has met."""
     try:
-        tokenizer = _loaded(path)
+        tokenizer = loaded_tokenizer(path)
         times_us = [_time_us_per_token(tokenizer, prompt) for prompt in prompts()]
     except Exception as error:  # The library raises nothing narrower.
         reason = str(error).partition("\n")[0].rstrip(".")
@@ -95,7 +95,7 @@ def _us_per_token(path: Path) -> float:
     return median(times_us[_WARM_UP_PROMPTS:])
 
 
-def _loaded(path: Path) -> Any:
+def loaded_tokenizer(path: Path) -> Any:
     """With no padding or truncation, which would falsify the count of tokens."""
     from tokenizers import Tokenizer
 

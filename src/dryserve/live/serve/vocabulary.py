@@ -52,7 +52,7 @@ class RuleVocabulary:
 
 class RealVocabulary:
     def __init__(self, asked: str, model_size: int) -> None:
-        from dryserve.live.probe.tokenizer import _file_of, _loaded
+        from dryserve.live.probe.tokenizer import loaded_tokenizer, tokenizer_file
 
         try:
             import tokenizers  # noqa: F401
@@ -60,9 +60,9 @@ class RealVocabulary:
             raise InputError(
                 "--tokenizer: the Python package `tokenizers` is not installed."
             ) from None
-        path = _file_of(asked)
+        path = tokenizer_file(asked)
         try:
-            self._tokenizer = _loaded(path)
+            self._tokenizer = loaded_tokenizer(path)
             self.size = max(model_size, int(self._tokenizer.get_vocab_size()))
             # After another word, since some tokenizers treat the start of a text differently.
             lead = len(self._ids("the", False))

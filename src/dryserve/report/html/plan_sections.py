@@ -126,7 +126,7 @@ def _candidate_table(candidates: list[Candidate]) -> Table:
                 Cell(dollars(usd_per_million(candidate.result))),
                 use_cell(candidate.result),
                 *(latencies or cells(figure(main_p99(candidate.result)[1]))),
-                Cell(level, "" if level == "validated" else "muted"),
+                Cell(level, "muted" if level == "extrapolated" else ""),
             ]
         )
     figures = [
