@@ -11,7 +11,7 @@ import dryserve
 from dryserve.engine.any_server import start_any_server
 from dryserve.engine.calibrated import with_factors
 from dryserve.hardware.gpu.constants import constants
-from dryserve.scenario.factors import LEAST_FACTOR, Factors
+from dryserve.scenario.factors import LEAST_FACTOR, RATES, Factors
 from dryserve.scenario.load import load
 
 from support import LLAMA_8B, LLAMA_70B, refusal, scenario, simulate
@@ -19,7 +19,7 @@ from support import LLAMA_8B, LLAMA_70B, refusal, scenario, simulate
 # As version 1 wrote it, with round factors. Every later release must open it.
 STORED = Path(__file__).with_name("calibration_v1.json")
 INSIDE = {"concurrency": 8, "requests": 40, "input_tokens": 512, "output_tokens": 64}
-SCALED = ("compute", "memory", "attention", "overhead", "host")
+SCALED = (*RATES, "overhead", "host")
 
 
 @pytest.fixture
@@ -140,7 +140,7 @@ def test_an_edited_factor_is_held_at_the_datasheet_with_a_warning(edited):
     file = edited(factors=dict.fromkeys(SCALED, 0.01))
     result = simulate(INSIDE | {"concurrency": 1}, calibration=file)
     assert result.tpot_ms.mean > 15.0 / 3350 * 1000  # GB of weights that are read, over GB/s.
-    assert sum("It is held at" in warning for warning in result.warnings) == 3
+    assert sum("It is held at" in warning for warning in result.warnings) == 4
 
 
 @pytest.mark.parametrize(

@@ -23,10 +23,8 @@ def measured_sweeps() -> dict[str, list[MeasuredRun]]:
     """The runs of one experiment on one server, from the lightest load to the heaviest."""
     found: dict[str, list[MeasuredRun]] = {}
     for run in sorted((run for run in measured_runs() if run.is_sound), key=_size):
-        server = (
-            f"{run.weight_dtype} tp{run.tp} ep{run.ep} {run.version} {run.kv_cache_dtype or ''}"
-        )
-        found.setdefault(f"{run.experiment} {server}".strip(), []).append(run)
+        server = f"{run.experiment} {run.weight_dtype} tp{run.tp} ep{run.ep} {run.version}"
+        found.setdefault(f"{server} {run.kv_cache_dtype or ''}".strip(), []).append(run)
     return {name: runs for name, runs in sorted(found.items()) if len(runs) >= _FEWEST_POINTS}
 
 

@@ -100,11 +100,11 @@ class Server(Struct, frozen=True):
         )
         return Factors(
             compute=min(own.flops_per_s / best.flops_per_s for own, best in pairs),
+            decode_compute=LEAST_FACTOR,  # It has no effect.
             memory=min(own.bytes_per_s / best.bytes_per_s for own, best in pairs),
-            attention=min(
-                usual.decode_attention.bytes_per_s / peak.decode_attention.bytes_per_s,
-                usual.prefill_attention.flops_per_s / peak.prefill_attention.flops_per_s,
-            ),
+            prefill_attention=usual.prefill_attention.flops_per_s
+            / peak.prefill_attention.flops_per_s,
+            decode_attention=usual.decode_attention.bytes_per_s / peak.decode_attention.bytes_per_s,
             overhead=LEAST_FACTOR,
             host=LEAST_FACTOR,
             added_request_ms=least_added_ms(replace(self, factors=DEFAULTS).host(table)),

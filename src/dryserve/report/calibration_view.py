@@ -10,11 +10,14 @@ from dryserve.calibration.own.calibrate import Report
 from dryserve.calibration.own.case import METRICS
 from dryserve.report.accuracy import empty_table
 from dryserve.report.terminal import show_notes
+from dryserve.scenario.factors import CPU_ONLY
 
 _MEANINGS = {
     "compute": "matrix products",
+    "decode_compute": "matrix products in decoding",
     "memory": "reading weights",
-    "attention": "attention and the KV cache",
+    "prefill_attention": "attention in prompts",
+    "decode_attention": "attention and the KV cache in decoding",
     "overhead": "small kernels and waits",
     "host": "scheduling, sampling and launches",
 }
@@ -73,7 +76,8 @@ def _factors(report: Report) -> Table:
     factors = report.calibration.factors
     table = empty_table("Time spent on", ["Factor", "Against the default"])
     for name, meaning in _MEANINGS.items():
-        table.add_row(meaning, name, f"x {asdict(factors)[name]:.2f}")
+        if report.calibration.server.cpu_cores or name not in CPU_ONLY:
+            table.add_row(meaning, name, f"x {asdict(factors)[name]:.2f}")
     table.add_row(
         "network and front end", "added_request_ms", f"{factors.added_request_ms:+.1f} ms"
     )

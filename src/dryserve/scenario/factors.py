@@ -16,13 +16,17 @@ class Factors(Section, frozen=True, kw_only=True):
     """Each multiplies a time, so above 1 is slower."""
 
     compute: Factor = 1.0  # Matrix products.
+    decode_compute: Factor = 1.0  # Those of a step with no prompt: CPUs have other kernels for it.
     memory: Factor = 1.0  # Reading weights and activations.
-    attention: Factor = 1.0  # All that grows with the context.
+    prefill_attention: Factor = 1.0
+    decode_attention: Factor = 1.0  # With its reading of the KV cache.
     overhead: Factor = 1.0  # Small kernels, waits for threads, and all-reduces.
     host: Factor = 1.0  # Scheduling, sampling, launching and streaming.
     added_request_ms: Annotated[float, Meta(ge=-MOST_ADDED_MS, le=MOST_ADDED_MS)] = 0.0
 
 
 DEFAULTS = Factors()
-# With these, every rate is held at its datasheet's peak.
-AT_PEAK = Factors(compute=LEAST_FACTOR, memory=LEAST_FACTOR, attention=LEAST_FACTOR)
+# Those that a datasheet limits.
+RATES = ("compute", "decode_compute", "memory", "prefill_attention", "decode_attention")
+CPU_ONLY = ("decode_compute",)
+AT_PEAK = Factors(**dict.fromkeys(RATES, LEAST_FACTOR))

@@ -37,10 +37,10 @@ def test_a_server_like_the_defaults_keeps_them(tmp_path):
     ("truth", "keys"),
     [
         (Factors(compute=2), {}),
-        (Factors(memory=1.5, attention=2), {}),
+        (Factors(memory=1.5, decode_attention=2), {}),
         (Factors(added_request_ms=80), {}),
         (
-            Factors(compute=25, memory=6, attention=12),
+            Factors(decode_compute=8, memory=2, decode_attention=10),
             {"name": "llama.cpp", "weight_dtype": "q8_0"},
         ),
     ],

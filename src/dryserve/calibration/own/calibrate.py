@@ -17,11 +17,10 @@ from dryserve.errors import InputError
 from dryserve.hardware.gpu.constants import constants
 from dryserve.results.schema import ErrorSeen
 from dryserve.scenario.calibration import CALIBRATION_VERSION, Calibration, Errors, LeftOut, Loads
-from dryserve.scenario.factors import DEFAULTS, Factors
+from dryserve.scenario.factors import DEFAULTS, RATES, Factors
 from dryserve.workload.streams import Progress
 
 _MOST_FOLDS = 5
-_RATES = ("compute", "memory", "attention")  # The factors that a datasheet limits.
 _AT_LIMIT = 1.01
 _POOR_FIT_PCT = 15.0
 _NOTABLY_WORSE_POINTS = 1.0
@@ -121,7 +120,7 @@ def _file(cases: list[Case], factors: Factors, left_out: dict[str, ErrorSeen]) -
         warnings=tuple(
             f"The {name} factor stops at the datasheet's peak, which real servers rarely reach. "
             "Check the device, tp, the formats, and whether prompts were cached."
-            for name in _RATES
+            for name in RATES
             if getattr(factors, name) <= least[name] * _AT_LIMIT < 1
         ),
     )

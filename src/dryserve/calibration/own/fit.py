@@ -9,25 +9,32 @@ from collections.abc import Sequence
 from statistics import median
 
 import numpy as np
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
 from dryserve.calibration.own.case import Case
+from dryserve.engine.cpu.server import CpuServer
 from dryserve.hardware.gpu.constants import constants
-from dryserve.scenario.factors import MOST_ADDED_MS, MOST_FACTOR, Factors
+from dryserve.scenario.factors import CPU_ONLY, MOST_ADDED_MS, MOST_FACTOR, Factors
 
 Vector = NDArray[np.float64]
 
-_NAMES = Factors.__struct_fields__
-_SCALED = len(_NAMES) - 1  # All but the added time.
 _REQUEST_SCALE_MS = 10.0  # The added time is linear below it, and logarithmic above.
 
 # Standard deviations of logarithms. Those of a run cover what the simulator leaves out, too.
 _MAIN_NOISE = 0.02  # Of E2E, or of the one latency that a run has.
 _NOISE = 0.05
 _QUEUED_NOISE = 0.3  # Of TTFT, where it depends on how requests happen to meet.
-_SPREAD = np.array([0.15, 0.15, 0.25, 0.35, 0.35])  # Of each factor around the common part.
+_SPREADS = {  # Of each factor around the common part.
+    "compute": 0.15,
+    "decode_compute": 0.25,
+    "memory": 0.15,
+    "prefill_attention": 0.25,
+    "decode_attention": 0.25,
+    "overhead": 0.35,
+    "host": 0.35,
+}
 _SPREAD_PER_DISTANCE = 0.5  # Far from the defaults, their proportions say less too.
 _REQUEST_SPREAD = 1.0
 _COMMON_SPREAD = 0.2
@@ -35,7 +42,7 @@ _COMMON_SPREAD = 0.2
 _STEP = 0.1  # Of a finite difference. Over a smaller one, a run's own scatter would drown it.
 _SAME_SLOPES = 0.25  # Within this distance, slopes are not worked out again.
 _NEAR = 0.2
-_MOST_TRIES = 12
+_MOST_ROUGH_TRIES, _MOST_TRIES = 6, 20
 
 
 def fit_factors(cases: Sequence[Case]) -> Factors:
@@ -52,23 +59,33 @@ def fit_factors(cases: Sequence[Case]) -> Factors:
         xtol=0.003,
         max_nfev=_MOST_TRIES,
     )
-    return _factors(found.x)
+    return problem.factors(found.x)
 
 
 class _Problem:
     def __init__(self, cases: Sequence[Case]) -> None:
         self.cases = cases
-        *least, least_ms = astuple(cases[0].server.least_factors(constants()))
-        self.least = np.array([*np.log(least), math.asinh(least_ms / _REQUEST_SCALE_MS), -np.inf])
-        most_request = math.asinh(MOST_ADDED_MS / _REQUEST_SCALE_MS) - _STEP
-        self.most = np.array([*[math.log(MOST_FACTOR) - _STEP] * _SCALED, most_request, np.inf])
+        server = cases[0].server
+        self.names = [n for n in _SPREADS if isinstance(server, CpuServer) or n not in CPU_ONLY]
+        least = asdict(server.least_factors(constants()))
+        logs = [math.log(least[name]) for name in self.names]
+        self.least = np.array([*logs, _request_log(least["added_request_ms"]), -np.inf])
+        highest = [math.log(MOST_FACTOR)] * len(self.names)
+        self.most = np.array([*highest, _request_log(MOST_ADDED_MS), np.inf]) - _STEP
         self.start = self._rough_start()
 
-        spread = _SPREAD + _SPREAD_PER_DISTANCE * abs(self.start[-1])
-        self.pull = np.diag(1 / np.array([*spread, _REQUEST_SPREAD, _COMMON_SPREAD]))
-        self.pull[:_SCALED, -1] = -1 / spread
+        spreads = np.array([_SPREADS[name] for name in self.names])
+        spreads += _SPREAD_PER_DISTANCE * abs(self.start[-1])
+        self.pull = np.diag(1 / np.array([*spreads, _REQUEST_SPREAD, _COMMON_SPREAD]))
+        self.pull[:-2, -1] = -1 / spreads
         self._sloped_at: Vector | None = None
         self._slopes = np.empty(0)
+
+    def factors(self, point: Vector) -> Factors:
+        """To the digits that the file keeps, so that it gives the errors that are reported."""
+        values = {name: math.exp(log) for name, log in zip(self.names, point[:-2], strict=True)}
+        values["added_request_ms"] = _REQUEST_SCALE_MS * math.sinh(point[-2])
+        return Factors(**{name: float(f"{value:.4g}") + 0.0 for name, value in values.items()})
 
     def residuals(self, point: Vector) -> Vector:
         return np.concatenate([self._misses(point), self.pull @ point])
@@ -81,15 +98,15 @@ class _Problem:
         return np.vstack([self._slopes, self.pull])
 
     def _misses(self, point: Vector) -> Vector:
-        factors = _factors(point)
+        factors = self.factors(point)
         return np.array([miss for case in self.cases for miss in _misses(case, factors)])
 
     def _rough_start(self) -> Vector:
         """All factors alike. Slopes taken far away, in another regime of load, would mislead."""
         common = 0.0
-        for _ in range(_MOST_TRIES // 2):
-            point = np.clip([*[common] * _SCALED, 0.0, common], self.least, self.most)
-            each = [case.log_ratios(_factors(point)) for case in self.cases]
+        for _ in range(_MOST_ROUGH_TRIES):
+            point = np.clip([*[common] * len(self.names), 0.0, common], self.least, self.most)
+            each = [case.log_ratios(self.factors(point)) for case in self.cases]
             miss = median(own.get("tpot", median(own.values())) for own in each)
             if abs(miss) < _NEAR:
                 break
@@ -104,9 +121,5 @@ def _misses(case: Case, factors: Factors) -> list[float]:
     return [ratio / noise.get(name, _NOISE) for name, ratio in case.log_ratios(factors).items()]
 
 
-def _factors(point: Vector) -> Factors:
-    """To the digits that the file keeps, so that it gives the errors that are reported."""
-    values = [*np.exp(point[:_SCALED]), _REQUEST_SCALE_MS * math.sinh(point[_SCALED])]
-    return Factors(
-        **{name: float(f"{v:.4g}") + 0.0 for name, v in zip(_NAMES, values, strict=True)}
-    )
+def _request_log(added_ms: float) -> float:
+    return math.asinh(added_ms / _REQUEST_SCALE_MS)

@@ -112,9 +112,11 @@ class CpuServer(Struct, frozen=True, kw_only=True):
         usual, peak = self._speeds(DEFAULTS), self._speeds(AT_PEAK)
         return Factors(
             compute=peak.flop_s / usual.flop_s,
+            decode_compute=peak.flop_s / usual.flop_s,
             # Unpacking takes as long as reading on few cores, and no datasheet limits it.
             memory=peak.read_byte_s / (usual.read_byte_s + usual.unpack_byte_s),
-            attention=peak.attention_flop_s / usual.attention_flop_s,
+            prefill_attention=peak.attention_flop_s / usual.attention_flop_s,
+            decode_attention=peak.attention_flop_s / usual.attention_flop_s,
             overhead=LEAST_FACTOR,
             host=LEAST_FACTOR,
             added_request_ms=least_added_ms(replace(self, factors=DEFAULTS).host()),

@@ -33,6 +33,10 @@ class Speeds(Struct, frozen=True, kw_only=True):
     threads: int
     idle_watts: float
     watts_above_idle: float
+    # On `flop_s`, `attention_flop_s` and `read_byte_s`. Only a calibration sets them apart.
+    decode_ratio: float = 1.0
+    decode_attention_ratio: float = 1.0
+    kv_read_ratio: float = 1.0
 
 
 def speeds_of(
@@ -75,11 +79,22 @@ def speeds_of(
     least_cycle_s = 1e-9 / max(cpu.max_ghz, machine.ghz) / threads
     peak_gb_per_s = max(machine.read_gb_per_s, cpu.memory_gb_per_s * math.ceil(machine.sockets))
     least_byte_s = min(byte_s, 1e-9 / peak_gb_per_s * (nodes if engine == "vllm" else 1))
+    flop_s, decode_flop_s = (
+        max(flop_cycles * shared_cycle_s * factor, least_cycle_s / peak)
+        for factor in (factors.compute, factors.decode_compute)
+    )
+    pair_flop_s, decode_pair_flop_s = (
+        max(attention_flop_s * factor, least_cycle_s / attention_peak)
+        for factor in (factors.prefill_attention, factors.decode_attention)
+    )
+    read_byte_s, kv_byte_s = (
+        max(byte_s * factor, least_byte_s) for factor in (factors.memory, factors.decode_attention)
+    )
     return Speeds(
-        flop_s=max(flop_cycles * shared_cycle_s * factors.compute, least_cycle_s / peak),
+        flop_s=flop_s,
         unpack_byte_s=kernels.cycles_per_byte * shared_cycle_s * factors.memory,
-        read_byte_s=max(byte_s * factors.memory, least_byte_s),
-        attention_flop_s=max(attention_flop_s * factors.attention, least_cycle_s / attention_peak),
+        read_byte_s=read_byte_s,
+        attention_flop_s=pair_flop_s,
         input_s=input_s * factors.compute,
         pass_s=1e-6 * work.layers * layer_us * nodes**crossing.waiting * factors.overhead,
         exchange_s=2 * work.layers * _EXCHANGE_S * (tp > 1) * factors.overhead,
@@ -88,4 +103,7 @@ def speeds_of(
         threads=threads,
         idle_watts=IDLE_SHARE_OF_TDP * watts,
         watts_above_idle=(BUSY_SHARE_OF_TDP - IDLE_SHARE_OF_TDP) * watts * used_share,
+        decode_ratio=decode_flop_s / flop_s,
+        decode_attention_ratio=decode_pair_flop_s / pair_flop_s,
+        kv_read_ratio=kv_byte_s / read_byte_s,
     )

@@ -34,7 +34,9 @@ class CpuTimer(Timer):
         self.head_bytes: float = work.weights.head
         self.miss_chance: float = 1 - work.expert_share  # That a token passes an expert by.
         self.product_s_per_token: float = work.flops * speeds.flop_s
-        self.head_s_per_sequence: float = work.head_flops * speeds.flop_s
+        self.head_s_per_sequence: float = work.head_flops * speeds.flop_s * speeds.decode_ratio
+        self.decode_ratio: float = speeds.decode_ratio
+        self.decode_attention_ratio: float = speeds.decode_attention_ratio
         self.other_s_per_token: float = (
             work.inputs * speeds.input_s + work.state_flops * speeds.attention_flop_s
         )
@@ -45,7 +47,7 @@ class CpuTimer(Timer):
         self.full_layers = float(work.full_layers)
         self.local_layers = float(work.local_layers)
         self.pair_s: float = work.flops_per_pair * speeds.attention_flop_s
-        self.kv_read_s: float = work.kv_bytes_per_token * speeds.read_byte_s
+        self.kv_read_s: float = work.kv_bytes_per_token * speeds.read_byte_s * speeds.kv_read_ratio
         self.state_read_s: float = work.state_bytes * speeds.read_byte_s
         self.threads_per_head: float = speeds.threads / work.heads
 
@@ -57,9 +59,10 @@ class CpuTimer(Timer):
         self._compute_s = self._memory_s = 0.0
         whole, rest = shape.tokens // self.pass_tokens, shape.tokens % self.pass_tokens
         tokens, passes = float(shape.tokens), float(whole)
-        seconds = self._products(float(self.pass_tokens), passes) if whole else 0.0
+        ratio = 1.0 if shape.prefills else self.decode_ratio
+        seconds = self._products(float(self.pass_tokens), passes, ratio) if whole else 0.0
         if rest:
-            seconds += self._products(float(rest), 1.0)
+            seconds += self._products(float(rest), 1.0, ratio)
             passes += 1.0
         head_s = float(shape.sequences) * self.head_s_per_sequence
         seconds += self._stream(head_s, self.head_bytes) + self._attention(shape)
@@ -73,11 +76,12 @@ class CpuTimer(Timer):
             return seconds, INTERCONNECT
         return seconds, COMPUTE if compute_s > self._memory_s else MEMORY_BANDWIDTH
 
-    def _products(self, tokens: float, passes: float) -> float:
+    def _products(self, tokens: float, passes: float, ratio: float) -> float:
         read_bytes = self.dense_bytes
         if self.routed_bytes > 0.0:
             read_bytes += self.routed_bytes * (1 - math.pow(self.miss_chance, tokens))
-        return self._stream(passes * tokens * self.product_s_per_token, passes * read_bytes)
+        compute_s = passes * tokens * self.product_s_per_token * ratio
+        return self._stream(compute_s, passes * read_bytes)
 
     def _stream(self, compute_s: float, weight_bytes: float) -> float:
         compute_s += weight_bytes * self.unpack_byte_s
@@ -90,7 +94,7 @@ class CpuTimer(Timer):
         # A thread takes whole heads of a token, so a small batch leaves some threads idle.
         idle_factor = max(1.0, self.threads_per_head / float(max(shape.tokens, 1)))
         return self._overlap(
-            (pairs + decoded) * self.pair_s * idle_factor,
+            (pairs + decoded * self.decode_attention_ratio) * self.pair_s * idle_factor,
             read * self.kv_read_s + float(shape.sequences) * self.state_read_s,
         )
 

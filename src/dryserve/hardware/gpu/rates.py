@@ -79,13 +79,13 @@ def rates(
         return next(found for source in sources if (found := getattr(source, part).get(key)))
 
     def kernel(
-        fixed_us: float, peak_tflops: float, flops: float, bandwidth: float, attends: bool = False
+        fixed_us: float, peak_tflops: float, flops: float, bandwidth: float, factor: float = 0.0
     ) -> Kernel:
-        """No efficiency is above 1, so that no step beats the datasheet."""
+        """No efficiency is above 1, so no step beats the datasheet. Attention has a `factor`."""
         flops = min(1.0, flops * untimed.flops)
         bandwidth = min(1.0, bandwidth * untimed.bandwidth)
-        flops /= factors.attention if attends else factors.compute
-        bandwidth /= factors.attention if attends else factors.memory
+        flops /= factor or factors.compute
+        bandwidth /= factor or factors.memory
         return Kernel(
             fixed_us * 1e-6 * untimed.fixed_time * factors.overhead,
             peak_tflops * 1e12 * min(1.0, flops),
@@ -118,12 +118,20 @@ def rates(
         experts=_mixed(experts(wide), experts(own), experts_share, model.bytes_per_routed_weight),
         head=gemm(wide),
         decode_attention=kernel(
-            decode.fixed_us, gpu.fp16_tflops, decode_flops, decode.bandwidth, attends=True
+            decode.fixed_us,
+            gpu.fp16_tflops,
+            decode_flops,
+            decode.bandwidth,
+            factors.decode_attention,
         ),
         prefill_attention=kernel(
-            prefill.fixed_us, gpu.fp16_tflops, prefill.flops, decode.bandwidth, attends=True
+            prefill.fixed_us,
+            gpu.fp16_tflops,
+            prefill.flops,
+            decode.bandwidth,
+            factors.prefill_attention,
         ),
-        s_per_kv_head=decode.ns_per_kv_head * 1e-9 * factors.attention,
+        s_per_kv_head=decode.ns_per_kv_head * 1e-9 * factors.decode_attention,
         wasted_keys=prefill.wasted_keys,
         quantised_share=0.0 if own.kernel in (WIDE, UNPACKED) else 1 - model.unquantised_share,
         small_kernel_s=smallest_us * 1e-6 * untimed.fixed_time * factors.overhead,

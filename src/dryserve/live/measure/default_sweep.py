@@ -29,7 +29,7 @@ def sweep_loads(pace: Pace, budget_s: float) -> dict[str, dict[str, int]]:
     wishes = {
         "short-prompt": (_Shape(1, short, _LONG_ANSWER), 0.08, 3),
         "medium-prompt": (_Shape(1, medium, _SHORT_ANSWER), 0.08, 3),
-        "long-prompt": (_Shape(1, long, _LONG_ANSWER // 2), 0.2, 2),
+        "long-prompt": (_Shape(1, long, _LONG_ANSWER // 2), 0.2, 3),
         "several-clients": (_Shape(several, batch_prompt, _LONG_ANSWER), 0.12, 2),
         "many-clients": (_Shape(max(many, 2), batch_prompt, _LONG_ANSWER), 0.16, 2),
         "long-contexts": (_Shape(several, max(short, long // 2), _LONG_ANSWER), 0.18, 2),

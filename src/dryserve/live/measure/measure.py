@@ -125,6 +125,9 @@ async def _prepare(
     if options.prompts and options.prompts not in forms:
         raise InputError(f"--prompts {options.prompts} conflicts with the chat path in --url.")
     model, limits = await discover(client, options.served_model, loads[0].model)
+    if limits.slots and "text" in forms:
+        # Random ids may end within a character, and llama.cpp then fails on its own answer.
+        forms = ["text", "ids", "chat"]
     target = Target(client, model, limits, Template(forms[0]), options.extra_body)
     await shake_hands(target, [options.prompts] if options.prompts else forms, PATIENCE_S)
     if any(s.session or s.trace for load in loads for _, s in load.scenario.streams()):
