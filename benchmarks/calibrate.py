@@ -55,7 +55,13 @@ def run(folder: Path, weight_dtype: str) -> bool:
         deployment = server.keys["deployment"] | {"device": str(machine)}
         keys = server.keys | {"deployment": deployment}
         scenario.write_text(json.dumps(keys))
-        for each in answer("measure", scenario, "--url", server.url, "-o", sweep)["runs"]:
+
+        def measure(workload: dict, name: str) -> dict:
+            scenario.write_text(json.dumps(keys | {"workload": workload}))
+            return answer("measure", scenario, "--url", server.url, "-o", folder / f"{name}.json")
+
+        runs = answer("measure", scenario, "--url", server.url, "-o", sweep)["runs"]
+        for each in runs:
             print("Calibrating on", each["measured"]["scenario"]["workload"])
         fit = answer("calibrate", sweep, "-o", fitted)
         print(fit["calibration"]["factors"], *fit["rejected"].items(), *fit["warnings"], sep="\n")
@@ -64,9 +70,7 @@ def run(folder: Path, weight_dtype: str) -> bool:
             workload = {"concurrency": clients, "requests": requests}
             workload |= {"input_tokens": prompt, "output_tokens": output}
             load = keys | {"workload": workload}
-            scenario.write_text(json.dumps(load))
-            saved = folder / f"other-{number}.json"
-            measured = answer("measure", scenario, "--url", server.url, "-o", saved)
+            measured = measure(workload, f"other-{number}")
             before.append(errors_pct(measured, load))
             calibrated = load | {"deployment": deployment | {"calibration": str(fitted)}}
             after.append(errors_pct(measured, calibrated))
@@ -76,6 +80,9 @@ def run(folder: Path, weight_dtype: str) -> bool:
                 *(f"{old:+9.0f}% > {new:+4.0f}%" for old, new in pairs),
                 flush=True,
             )
+        again = measure(runs[0]["measured"]["scenario"]["workload"], "again")
+    drift = again["e2e_ms"]["mean"] / runs[0]["e2e_ms"]["mean"] - 1
+    print(f"The machine's own drift, in the E2E of the first load measured again: {drift:+.0%}")
     for index, metric in enumerate(METRICS):
         old, new = ([abs(row[index]) for row in rows] for rows in (before, after))
         line = f"{metric.upper()}: median {statistics.median(old):.0f}% > "

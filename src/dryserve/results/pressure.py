@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import Final
 
 from dryserve.results.work_floor import ClusterFloor
-from dryserve.workload.request import EXPIRED, TIMEOUT, US_PER_S, Request
+from dryserve.workload.request import EXPIRED, NEVER, TIMEOUT, US_PER_S, Request
 
 _POINTS: Final = 100
 _MOST_STRETCHES: Final = 8
@@ -20,9 +20,6 @@ class Pressure:
     def __init__(self, requests: list[Request], floor: ClusterFloor) -> None:
         chance = math.sqrt(len(requests))
         waiting = backlog(requests, floor.batch_wait_us, floor.slot_replicas)
-        early = waiting[: _POINTS // 2]
-        # The lowest point of the last tenth, so that one closing burst does not count.
-        growth = min(waiting[-_POINTS // 10 :]) - sum(early) / len(early)
 
         # A large batch can swallow a short run's backlog, so the work is weighed as well. An
         # opening burst has no rate, and is left out. Time-outs hide a backlog too, so they count.
@@ -43,13 +40,28 @@ class Pressure:
         # A backlog at the gateway stops growing when its oldest requests expire.
         second_half = requests[len(requests) // 2 :]
         expired = sum([r.replica < 0 and r.reason in (TIMEOUT, EXPIRED) for r in second_half])
-        growing = too_much_work or growth > chance or expired > chance
+        growing = too_much_work or _growth(waiting) > chance or expired > chance
         rose = self.peak_backlog - waiting[0] > chance
         counts = (
             (growing or rose) and len(requests) >= _FEWEST_ARRIVALS and not _is_closed(requests)
         )
         self.overloaded = growing and counts
         self.fell_behind = rose and counts
+
+
+def overloaded_as_clients_see(requests: list[Request]) -> bool:
+    """Those of `Pressure`'s tests of overload that need no knowledge of the server."""
+    if len(requests) < _FEWEST_ARRIVALS:
+        return False
+    second_half = requests[len(requests) // 2 :]
+    expired = sum([r.reason == TIMEOUT and r.first_token_us == NEVER for r in second_half])
+    return max(_growth(backlog(requests)), float(expired)) > math.sqrt(len(requests))
+
+
+def _growth(waiting: list[int]) -> float:
+    """To the lowest point of the last tenth, so that one closing burst does not count."""
+    early = waiting[: _POINTS // 2]
+    return min(waiting[-_POINTS // 10 :]) - sum(early) / len(early)
 
 
 def peak_load(requests: list[Request], floor: ClusterFloor) -> float:

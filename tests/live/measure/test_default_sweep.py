@@ -60,7 +60,7 @@ def test_it_fits_the_budget_and_the_context(name):
     for load in loads:
         clients, lengths = load["concurrency"], (load["input_tokens"], load["output_tokens"])
         assert sum(lengths) * (clients if limits.slots else 1) < limits.context_tokens
-        assert load["requests"] >= 2 * clients
+        assert load["requests"] >= max(2 * clients, 3)  # calibrate rejects a run of fewer.
         assert load["output_tokens"] >= 8
         took_s += load["requests"] / clients * server.round_s(clients, *lengths)
     assert took_s <= 1.1 * BUDGET_S

@@ -28,7 +28,7 @@ def _key(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
 
 
-def measured(server, prompts=None, **workload):
+def measured(server, prompts="ids", **workload):
     # Sampling could stop within a character, which llama.cpp holds back.
     options = Options(prompts=prompts, extra_body={"temperature": 0})
     keys = {"workload": {"concurrency": 1, "output_tokens": 6} | workload}
@@ -45,7 +45,7 @@ def test_the_converted_model_makes_sense(server):
         assert "Paris" in json.load(response)["choices"][0]["text"]
 
 
-@pytest.mark.parametrize("prompts", [None, "text", "chat"])
+@pytest.mark.parametrize("prompts", [None, "ids", "chat"])
 def test_counts_are_exact_and_a_shared_prefix_hits(server, prompts):
     result = measured(server, prompts, requests=3, input_tokens=80, prefix={"tokens": 60})
     assert result["measured"]["served_model"] == MODEL

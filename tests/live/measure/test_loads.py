@@ -8,9 +8,9 @@ from live.measure.mock_server import ANSWER, MODEL, error, serving
 
 import dryserve
 from dryserve.live.measure.doubts import lag_warnings
-from dryserve.live.measure.outcome import backlog_grows
 from dryserve.live.measure.record import Record
 from dryserve.results.latency import Measures
+from dryserve.results.pressure import overloaded_as_clients_see
 from dryserve.workload.request import Request
 
 from support import LLAMA_8B, drawn, simulate
@@ -98,7 +98,7 @@ def test_an_open_loop_does_not_wait_for_answers():
     assert result["overloaded"] is True
 
 
-def test_a_backlog_grows_only_if_service_is_slower_than_arrivals():
+def test_a_overloaded_as_clients_see_only_if_service_is_slower_than_arrivals():
     def queue(service_us):
         requests = [Request(1, 1) for _ in range(100)]
         for index, request in enumerate(requests):
@@ -107,8 +107,8 @@ def test_a_backlog_grows_only_if_service_is_slower_than_arrivals():
             request.end_us = request.first_token_us
         return requests
 
-    assert not backlog_grows(queue(900))
-    assert backlog_grows(queue(2000))
+    assert not overloaded_as_clients_see(queue(900))
+    assert overloaded_as_clients_see(queue(2000))
 
 
 def test_a_trace_is_replayed_and_recorded_by_its_whole_path(tmp_path, monkeypatch):

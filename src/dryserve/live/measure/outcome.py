@@ -1,6 +1,5 @@
 """A load's figures, by the code that gives a simulation's, and in the shape of its result."""
 
-import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -13,14 +12,13 @@ from dryserve.live.measure.record import Record
 from dryserve.live.measure.target import Target
 from dryserve.results.latency import Measures
 from dryserve.results.measurement import MEASUREMENT_VERSION, Measured
-from dryserve.results.pressure import backlog
+from dryserve.results.pressure import overloaded_as_clients_see
 from dryserve.results.schema import Cost, Energy, Kv, Result, TokenCounts, Utilisation
 from dryserve.results.streams import Streams, judge_streams
-from dryserve.workload.request import NEVER, TIMEOUT, US_PER_S, Request
+from dryserve.workload.request import US_PER_S
 from dryserve.workload.streams import Source
 
 SCHEMA = 1
-_FEWEST_ARRIVALS = 10
 
 
 @dataclass
@@ -97,22 +95,10 @@ def outcome_of(
         tokens=TokenCounts(record.input_tokens, measures.output_tokens),
         duration_s=duration_s,
         prefix_hit_rate=hit_rate if record.reports_hits else None,
-        overloaded=any(map(backlog_grows, open_loops)),
+        overloaded=any(map(overloaded_as_clients_see, open_loops)),
         warnings=list(dict.fromkeys(warnings)),
         assumptions=doubts.assumptions(record, measures, target),
     )
-
-
-def backlog_grows(requests: list[Request]) -> bool:
-    """Those of `Pressure`'s tests of overload that need no knowledge of the server."""
-    if len(requests) < _FEWEST_ARRIVALS:
-        return False
-    chance, waiting = math.sqrt(len(requests)), backlog(requests)
-    early = waiting[: len(waiting) // 2]
-    growth = min(waiting[-(len(waiting) // 10) :]) - sum(early) / len(early)
-    later = requests[len(requests) // 2 :]
-    expired = sum(r.reason == TIMEOUT and r.first_token_us == NEVER for r in later)
-    return growth > chance or expired > chance
 
 
 def _unknown(struct: type[msgspec.Struct]) -> dict[str, Any]:
