@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 import subprocess
 import sys
 
@@ -40,14 +41,24 @@ def test_a_scenario_gives_the_server_and_may_name_the_file_that_is_being_made(tm
     keys = {
         "model": LLAMA_8B,
         "workload": [{"rate": 5, "prefix": {"tokens": 200}}, {"trace": "elsewhere.csv"}],
-        "deployment": {"device": "H100-SXM", "tp": 2, "calibration": "mine.json"},
+        "deployment": {"device": "H100-SXM", "tp": 2, "replicas": 4, "calibration": "mine.json"},
     }
     (tmp_path / "s.json").write_text(json.dumps(keys))
     args = (*vllm_files(tmp_path, tp=2), "--scenario", "s.json", "-o", "mine.json", "--json")
     for _ in range(2):
         report = json.loads(command("calibrate", *args, cwd=tmp_path).stdout)
         assert report["calibration"] == json.loads((tmp_path / "mine.json").read_text())
-        assert report["before"]["e2e"]["median_pct"] == 0
+        assert report["before"]["e2e"]["p90_pct"] == 0
+        assert "The scenario's deployment.replicas did not apply" in report["assumptions"][0]
+
+
+def test_the_printed_flags_give_a_calibrated_answer(tmp_path):
+    paths = vllm_files(tmp_path, tp=2, version="0.11.0")
+    given = (*H100, "--tp", 2, "--set", "deployment.engine.version=0.11.0")
+    done = command("calibrate", *paths, *given, "-o", tmp_path / "my file.json")
+    flags = shlex.split(done.stdout.splitlines()[-1])
+    answer = command("simulate", *flags, "--concurrency", 4, "--requests", 20, "--json")
+    assert json.loads(answer.stdout)["trust"]["level"] == "calibrated"
 
 
 def test_all_that_is_missing_is_named_at_once_with_its_flags(tmp_path):

@@ -1,5 +1,5 @@
 import pytest
-from msgspec.structs import fields, replace
+from msgspec.structs import replace
 from on_cpus import LLAMA_CPP, server, shape_of, step_s
 
 from dryserve.catalog.cpus import cpus
@@ -14,9 +14,7 @@ from support import LLAMA_8B, simulate
 
 LLAMA_7B = "meta-llama/Llama-2-7b-hf"
 MIXTRAL = "mistralai/Mixtral-8x7B-v0.1"
-FREE = Speeds(
-    **{f.name: 0.0 for f in fields(Speeds) if f.required} | {"sharpness": 2.0, "threads": 1}
-)
+FREE = Speeds(**dict.fromkeys(Speeds.__struct_fields__, 0.0) | {"sharpness": 2.0, "threads": 1})
 
 
 def model_in(name, dtype):

@@ -11,6 +11,7 @@ import dryserve
 from dryserve.engine.any_server import start_any_server
 from dryserve.engine.calibrated import with_factors
 from dryserve.hardware.gpu.constants import constants
+from dryserve.planning.brief import brief_of
 from dryserve.scenario.factors import LEAST_FACTOR, RATES, Factors
 from dryserve.scenario.load import load
 
@@ -63,6 +64,10 @@ def test_added_time_delays_the_first_token_alone(edited):
         ({}, {"version": "0.11.0"}, "version 0.35.0, not 0.11"),
         ({}, {"model": LLAMA_70B, "tp": 4}, f"model {LLAMA_8B}, not {LLAMA_70B}"),
         ({}, {"host": {"neighbours": 8}}, "neighbours 0, not 8"),
+        ({}, {"host": {"speed": 0.5}}, "host_speed 1.0, not 0.5"),
+        ({}, {"host": {"cores": 1}}, "short_of_cores False, not True"),
+        ({}, {"host": {"logits_processor_us": 50}}, "logits_processor_us 0.0, not 50"),
+        ({}, {"tokenizer_mode": "slow"}, "tokenizer_mode auto, not slow"),
     ],
 )
 def test_straying_from_what_was_measured_is_a_warning(workload, keys, gap):
@@ -70,6 +75,29 @@ def test_straying_from_what_was_measured_is_a_warning(workload, keys, gap):
     assert result.trust.level == "extrapolated"
     assert gap in result.trust.reason
     assert any(gap in warning for warning in result.warnings)
+
+
+def test_runs_of_one_phase_do_not_cover_the_other(edited):
+    prompts_alone = edited(loads={"output_tokens": [1, 1]})
+    assert "no decoding" in simulate(INSIDE, calibration=prompts_alone).trust.reason
+    decoding_alone = edited(fitted_errors={"ttft": None, "e2e": None})
+    assert "no timed prompt" in simulate(INSIDE, calibration=decoding_alone).trust.reason
+
+
+def test_a_rough_calibration_is_less_trusted_than_a_validated_pool(edited):
+    rough = edited(left_out_errors={"e2e": {"runs": 3, "median_pct": 22, "p90_pct": 30}})
+    pools = [{"device": "H100-SXM", "calibration": rough}, {"device": "H100-SXM"}]
+    keys = scenario(INSIDE, gateway={"routing": "round-robin"})
+    result = dryserve.simulate(keys | {"deployment": pools})
+    assert result.pools["pool-1"].trust.level == "validated"
+    assert result.trust.errors["e2e"].median_pct == 22
+
+
+def test_a_plan_over_several_devices_says_that_one_alone_is_calibrated():
+    keys = scenario(INSIDE, calibration=STORED) | {"slo": {"ttft_p99_ms": 900}}
+    for devices, is_said in ((["H100-SXM", "H200"], True), (["H100-SXM"], False)):
+        notes = brief_of(keys | {"search": {"devices": devices}}).notes
+        assert any("the ranking favours them" in note for note in notes) == is_said
 
 
 def test_a_fine_tune_of_the_same_shape_is_covered(edited):

@@ -15,7 +15,8 @@ from dryserve.cli.answering import then_printing, working
 from dryserve.cli.output import check_not_streams, check_outputs, holds_earlier, write_text
 from dryserve.cli.scenario_flags import add_scenario_flags, flag_of, input_files, keys_from
 from dryserve.errors import InputError
-from dryserve.scenario.load import parse_assignment
+from dryserve.scenario.load import parse_assignment, written
+from dryserve.scenario.schema import Scenario
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -32,6 +33,7 @@ _UNUSED_FLAGS = (
     "slo.e2e_p99_ms",
     "prices.provider",
 )
+_OF_A_FLEET = ("replicas", "autoscaling", "losses", "overflow", "buy", "spot", "owned")
 _OF_ONE_RUN = ("workload.", "deployment.engine.", "seed")
 
 
@@ -84,10 +86,23 @@ def execute(args: Namespace) -> None:
     with then_printing(args, report, show):
         if output:
             write_text(output, json.dumps(msgspec.to_builtins(report.calibration), indent=2) + "\n")
+            fitted = next(case for case in cases.usable if case.name == report.runs[0].name)
+            flags = [*_server_flags(fitted.scenario), "--calibration", str(output)]
             saved = (
-                f"{'Replaced the calibration in' if replaces else 'Wrote'} {output}. Use it with "
-                f"--calibration {shlex.quote(str(output))}, or as deployment.calibration."
+                f"{'Replaced the calibration in' if replaces else 'Wrote'} {output}. Name it as "
+                f"deployment.calibration, or use these flags:\n{shlex.join(flags)}"
             )
+
+
+def _server_flags(scenario: Scenario) -> list[str]:
+    def flags(key: str, value: object) -> list[str]:
+        if isinstance(value, dict):
+            return [word for name, item in value.items() for word in flags(f"{key}.{name}", item)]
+        if flag := flag_of(key):
+            return [flag.split()[0], str(value)]
+        return ["--set", f"{key}={json.dumps(value)}"]
+
+    return flags("model", scenario.model) + flags("deployment", written(scenario.pools()[0][1]))
 
 
 def _read(paths: list[Path]) -> dict[Path, list["Observation"]]:
@@ -156,20 +171,31 @@ def _how_to_give(question: "Question") -> str:
 
 
 def _given(args: Namespace) -> "Given":
-    """A scenario's workload is the one to be predicted, and says nothing of the runs."""
+    """A scenario's workload and fleet are those to be predicted, and say nothing of the runs."""
     from dryserve.calibration.own.cases import Given
+    from dryserve.calibration.own.server_keys import value_at
 
-    server = keys_from(_without_workload(args))
+    server, flags_alone = keys_from(_without_workload(args)), copy(args)
+    flags_alone.file = None
+    flagged = keys_from(flags_alone)
     for key in ("workload", "slo", "search"):
         server.pop(key, None)
+    dropped = []
+    if "gateway" not in flagged and server.pop("gateway", None):
+        dropped.append("gateway")
     if isinstance(deployment := server.get("deployment"), dict):
         deployment.pop("calibration", None)  # It may be the very file that is being made.
-    flags_alone = copy(args)
-    flags_alone.file = None
-    workload = keys_from(flags_alone).get("workload") or {}
+        for key in _OF_A_FLEET:
+            if value_at(flagged, f"deployment.{key}") is None and deployment.pop(key, None):
+                dropped.append(f"deployment.{key}")
+    note = (
+        f"The scenario's {', '.join(dropped)} did not apply to the runs. If they went through a "
+        "gateway, give --replicas and --routing."
+    )
+    workload = flagged.get("workload") or {}
     if not isinstance(workload, dict):
         raise InputError("workload must be one stream's keys, as in --set workload.rate=20.")
-    return Given(server, workload, _by_file(args))
+    return Given(server, workload, _by_file(args), [note] * bool(dropped))
 
 
 def _without_workload(args: Namespace) -> Namespace:

@@ -11,6 +11,7 @@ from dryserve.hardware.gpu.constants import constants
 from dryserve.hardware.step import BatchShape
 from dryserve.scenario.calibration import Calibration, DefaultSteps, Measured, read_calibration
 from dryserve.scenario.factors import Factors
+from dryserve.scenario.host import SAME_SPEED, HostKeys
 
 _REFERENCE_TOKENS, _REFERENCE_DECODES = 512, 8
 _SAME_STEP = 0.03
@@ -20,7 +21,7 @@ _ROUNDING = 0.01  # Of a factor in the file.
 class Applied(Struct, frozen=True):
     file: str
     calibration: Calibration
-    differences: list[str]  # Of the server, each as "tp 2, not 4".
+    differences: list[str]  # Of the server.
 
 
 def calibrated(
@@ -57,6 +58,7 @@ def with_factors(server: AnyServer, factors: Factors) -> AnyServer:
 
 def described(server: Server | CpuServer) -> Measured:
     model, layout, settings = server.model, server.layout, server.settings
+    host = server.host_keys if isinstance(server, Server) else HostKeys()
     return Measured(
         model=model.name,
         parameters=model.parameters,
@@ -71,8 +73,24 @@ def described(server: Server | CpuServer) -> Measured:
         cpu_cores=server.share.machine.cores if isinstance(server, CpuServer) else None,
         control=settings.control,
         enforce_eager=settings.enforce_eager,
-        neighbours=server.host_keys.neighbours if isinstance(server, Server) else 0,
+        tokenizer_mode=settings.tokenizer_mode,
+        neighbours=host.neighbours,
+        host_speed=host.speed or 1.0,
+        short_of_cores=isinstance(server, Server) and server.is_short_of_cores,
+        logits_processor_us=host.logits_processor_us,
     )
+
+
+def differences(first: Measured, second: Measured) -> list[str]:
+    """Each as "tp 2, not 4"."""
+    was, now = asdict(first), asdict(second)
+    if was.pop("parameters") == now.pop("parameters"):
+        del was["model"]
+    elif first.model == second.model:
+        return [f"{first.parameters:,} parameters, not {second.parameters:,}"]
+    if abs(second.host_speed / first.host_speed - 1) <= SAME_SPEED:
+        del was["host_speed"]
+    return [f"{key} {value}, not {now[key]}" for key, value in was.items() if value != now[key]]
 
 
 def default_steps(server: Server | CpuServer) -> DefaultSteps:
@@ -93,14 +111,8 @@ def _device_name(server: AnyServer) -> str:
 
 
 def _differences(server: Server | CpuServer, calibration: Calibration) -> list[str]:
-    measured, here = asdict(calibration.server), asdict(described(server))
-    if measured.pop("parameters") == here.pop("parameters"):
-        del measured["model"]
-    elif measured["model"] == here["model"]:
-        return [f"{calibration.server.parameters:,} parameters, not {server.model.parameters:,}"]
-    found = [f"{key} {was}, not {here[key]}" for key, was in measured.items() if was != here[key]]
     then, now = asdict(calibration.default_steps), asdict(default_steps(server))
-    return found or [
+    return differences(calibration.server, described(server)) or [
         f"a default {key.removesuffix('_ms')} step of {was:g} ms, not {now[key]:g}"
         for key, was in then.items()
         if abs(now[key] / was - 1) > _SAME_STEP

@@ -14,6 +14,7 @@ from dryserve.engine.host_factors import least_added_ms, scale_host
 from dryserve.engine.host_setup import (
     HOST_FLAGS,
     check_host,
+    cores_of,
     host_assumptions,
     place_on_host,
     resolved_host,
@@ -82,6 +83,11 @@ class Server(Struct, frozen=True):
     def timer(self, table: Constants) -> StepTimer:
         layout, found = self.layout, self._rates(table, self.factors)
         return StepTimer(self.model, layout.tp, found, layout.pp, layout.ep, self.slowdown)
+
+    @property
+    def is_short_of_cores(self) -> bool:
+        keys = self.host_keys
+        return (keys.reserved_cores or cores_of(keys, self.layout.gpus)) < self.documented_floor
 
     def host(self, table: Constants) -> Host:
         costs = Host(table.fitted, self.settings.name, self.slowdown)

@@ -82,6 +82,11 @@ def brief_of(source: ScenarioSource) -> Brief:
         notes.append(
             f"The varied host cores cost nothing. To price them, set {HOST}.included_cores."
         )
+    if pool.calibration and len(entries) > 1:
+        notes.append(
+            "deployment.calibration applies to the device and engine that it measured, and the "
+            "others have the defaults. If your setup would slow them too, the ranking favours them."
+        )
     return Brief(
         written(base), scenario.search, list(entries), notes, times, entries, remedies, asks
     )

@@ -6,7 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from dryserve.calibration.formats.observation import Observation
-from dryserve.calibration.own.calibrate import Report
+from dryserve.calibration.own.calibrate import Report, by_reason
 from dryserve.calibration.own.case import METRICS
 from dryserve.report.accuracy import empty_table
 from dryserve.report.terminal import show_notes
@@ -56,7 +56,7 @@ def show_observations(runs: list[Observation], console: Console) -> None:
 
 
 def _show_rejected(reasons: dict[str, str], console: Console) -> None:
-    show_notes("Rejected ", [f"{name}: {why}" for name, why in reasons.items()], console, "yellow")
+    show_notes("Rejected ", by_reason(reasons), console, "yellow")
 
 
 def _errors(report: Report) -> Table:

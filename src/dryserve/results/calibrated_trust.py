@@ -5,35 +5,37 @@ from msgspec.structs import asdict
 from dryserve.engine.calibrated import Applied
 from dryserve.results.schema import ErrorSeen, Trust
 from dryserve.results.trust import REACH, WORST_TRUSTED_PCT, Load
-from dryserve.scenario.calibration import Loads
+from dryserve.scenario.calibration import Errors, Loads
 
 
 def judge_calibrated(applied: Applied, load: Load) -> Trust:
     calibration, file = applied.calibration, applied.file
-    if gaps := applied.differences + _gaps(calibration.loads, load):
+    errors, fitted = _by_metric(calibration.left_out_errors), _by_metric(calibration.fitted_errors)
+    gaps = applied.differences + _gaps(calibration.loads, load)
+    if calibration.loads.output_tokens[1] <= 1 < load.output_tokens:
+        gaps.append("no decoding")
+    if list(fitted) == ["tpot"]:
+        gaps.append("no timed prompt")
+    if gaps:
         return Trust("extrapolated", f"The runs behind {file} had {'; '.join(gaps)}.")
-    errors = {
-        metric: ErrorSeen(seen.runs, seen.median_pct, seen.p90_pct)
-        for metric, seen in asdict(calibration.left_out_errors).items()
-        if seen
-    }
-    # llama-bench's runs have no E2E.
-    judged = {"e2e": errors["e2e"]} if "e2e" in errors else errors
-    for metric, seen in judged.items():
-        if seen.median_pct > WORST_TRUSTED_PCT:
-            return Trust(
-                "extrapolated",
-                f"{file} is off by {seen.median_pct:.0f}% in {metric.upper()} on the runs that "
-                "were left out of its fit.",
-            )
+    for own, runs in ((errors, "that were left out of its fit"), (fitted, "that it was fitted to")):
+        for metric, seen in reversed(own.items()):
+            # Where requests queue, TTFT is too erratic to judge by. llama-bench has no E2E.
+            if seen.median_pct > WORST_TRUSTED_PCT and (metric != "ttft" or "e2e" not in own):
+                miss = f"{seen.median_pct:.0f}% in {metric.upper()}"
+                return Trust("extrapolated", f"{file} is off by {miss} on the runs {runs}.")
     count = len(calibration.runs)
     reason = f"Fitted to {count} run{'s' * (count != 1)} of this server ({file})."
     return Trust("calibrated", reason + " None was left out to test it." * (not errors), errors)
 
 
+def _by_metric(errors: Errors) -> dict[str, ErrorSeen]:
+    return {name: ErrorSeen(**asdict(size)) for name, size in asdict(errors).items() if size}
+
+
 def _gaps(measured: Loads, load: Load) -> list[str]:
     gaps = []
-    for what, (least, most), here, has_floor in (
+    for things, (least, most), here, has_floor in (
         ("tokens in a prompt", measured.input_tokens, load.input_tokens, True),
         # A longer answer is more steps of the same kind, until it doubles the context.
         ("tokens of context", _context(measured), load.input_tokens + load.output_tokens, False),
@@ -41,6 +43,7 @@ def _gaps(measured: Loads, load: Load) -> list[str]:
     ):
         if here > most * REACH or (has_floor and here < least / REACH):
             span = " to ".join(dict.fromkeys(f"{size:,.0f}" for size in (least, most)))
+            what = things.replace("s ", " ", 1) if span == "1" else things
             gaps.append(f"{span} {what}, not {here:,.0f}")
     return gaps
 

@@ -27,8 +27,6 @@ from dryserve.scenario.gateway_setup import GatewaySetup
 from dryserve.scenario.schema import Scenario
 from dryserve.workload.request import TOO_LONG, US_PER_S, Request
 
-_LEVELS = ("calibrated", "validated", "extrapolated")
-
 
 class Setup(Struct, frozen=True):
     """What does not follow from the run's figures."""
@@ -143,10 +141,10 @@ def _trust(pools: dict[str, PoolResult], that_served: set[str]) -> Trust:
     if len(pools) == 1 or not trusts:
         return next(iter(pools.values())).trust
 
-    def doubt(name: str) -> tuple[int, float]:
+    def doubt(name: str) -> tuple[bool, float]:
         trust = trusts[name]
         seen = trust.errors.get("e2e") or trust.errors.get("tpot")  # Runs on CPUs have no E2E.
-        return _LEVELS.index(trust.level), seen.median_pct if seen else float("inf")
+        return trust.level == "extrapolated", seen.median_pct if seen else float("inf")
 
     name = max(trusts, key=doubt)
     return replace(trusts[name], reason=f"Pool {name}: {trusts[name].reason}")

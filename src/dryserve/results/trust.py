@@ -6,18 +6,17 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from dryserve.engine.host_setup import cores_of
 from dryserve.engine.releases import nearest_release
 from dryserve.engine.server import Server
 from dryserve.results.latency import Measures
 from dryserve.results.schema import ErrorSeen, Trust
+from dryserve.scenario.host import SAME_SPEED
 from dryserve.workload.request import US_PER_S
 
 EVIDENCE_FILE = Path(__file__).with_name("evidence.jsonl")  # `make fit` writes it.
 NOTHING_SERVED = Trust("extrapolated", "No request was served, so there is nothing to compare.")
 REACH = 2.0  # A size counts as covered up to this factor beyond those that were measured.
 _LONG_PROMPT_TOKENS = 8192  # Beyond it, attention takes over from the weights.
-_SAME_SPEED = 0.25  # Servers' cores differ by about this much.
 WORST_TRUSTED_PCT = 25.0  # Of the median E2E error.
 
 
@@ -131,11 +130,10 @@ def _gaps(server: Server, load: Load, evidence: Evidence) -> list[str]:
 
 def _host_gaps(server: Server) -> dict[str, bool]:
     keys, settings = server.host_keys, server.settings
-    cores = keys.reserved_cores or cores_of(keys, server.layout.gpus)
     return {
         "have no busy neighbours on their hosts": keys.neighbours > 0,
-        "have cores to spare": cores < server.documented_floor,
-        "do not say how fast their hosts were": abs((keys.speed or 1) - 1) > _SAME_SPEED,
+        "have cores to spare": server.is_short_of_cores,
+        "do not say how fast their hosts were": abs((keys.speed or 1) - 1) > SAME_SPEED,
         "use CUDA graphs": settings.enforce_eager,
         "have no slow tokenizer": settings.tokenizer_mode == "slow",
         "have no Python logits processor": keys.logits_processor_us > 0,

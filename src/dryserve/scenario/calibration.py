@@ -29,7 +29,11 @@ class Measured(Section, frozen=True, kw_only=True):
     cpu_cores: Count | None = None
     control: Text = "cpu"
     enforce_eager: bool = False
+    tokenizer_mode: Text = "auto"
     neighbours: Annotated[int, Meta(ge=0)] = 0
+    host_speed: Positive = 1.0
+    short_of_cores: bool = False
+    logits_processor_us: NotNegative = 0.0
 
 
 class Loads(Section, frozen=True, kw_only=True):
@@ -47,16 +51,16 @@ class DefaultSteps(Section, frozen=True, kw_only=True):
     decode_ms: Positive
 
 
-class LeftOut(Section, frozen=True, kw_only=True):
+class ErrorSize(Section, frozen=True, kw_only=True):
     runs: Count
     median_pct: NotNegative
     p90_pct: NotNegative
 
 
 class Errors(Section, frozen=True, kw_only=True):
-    ttft: LeftOut | None = None
-    tpot: LeftOut | None = None
-    e2e: LeftOut | None = None
+    ttft: ErrorSize | None = None
+    tpot: ErrorSize | None = None
+    e2e: ErrorSize | None = None
 
 
 class Calibration(Section, frozen=True, kw_only=True):
@@ -66,6 +70,7 @@ class Calibration(Section, frozen=True, kw_only=True):
     factors: Factors
     loads: Loads
     default_steps: DefaultSteps
+    fitted_errors: Errors = Errors()
     left_out_errors: Errors = Errors()
     runs: tuple[Text, ...] = ()
     warnings: tuple[Text, ...] = ()

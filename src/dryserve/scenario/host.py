@@ -8,6 +8,7 @@ from dryserve.scenario.values import Duration, NotNegative, Section, Text
 
 MAX_CORES = 4096
 MIN_SPEED, MAX_SPEED = 0.1, 10
+SAME_SPEED = 0.25  # Servers' cores differ by about this much.
 
 Cores = Annotated[int, Meta(ge=1, le=MAX_CORES)]
 Speed = Annotated[float, Meta(ge=MIN_SPEED, le=MAX_SPEED)]

@@ -86,7 +86,7 @@ def test_a_gpu_is_the_device_only_if_it_holds_layers(folder):
         ({"avg_ns": -1}, "mean TTFT is -1e-06 ms"),
         ({"model_type": "llama 8B IQ2_XS - 2.3125 bpw"}, "IQ2_XS"),
         ({"type_k": "q8_0"}, "KV cache"),
-        ({"gpu_info": "NVIDIA L4", "n_cpu_moe": 8}, "a GPU and the CPU together"),
+        ({"gpu_info": "NVIDIA L4"}, "a GPU"),
         ({"samples_ns": []}, "No request completed"),
     ],
 )

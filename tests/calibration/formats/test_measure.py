@@ -41,6 +41,9 @@ def test_a_sweep_with_a_model_and_a_deployment(folder):
         "seed": 7,
         "deployment.device": "L4",
         "deployment.tp": 2,
+        "deployment.pp": 1,
+        "deployment.ep": 1,
+        "deployment.engine.name": "vllm",
         "deployment.engine.max_num_seqs": 8,
     }
 

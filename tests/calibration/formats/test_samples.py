@@ -80,7 +80,8 @@ def test_llama_bench():
         ("deployment.engine.version", "b4753"),
     ):
         assert {run.keys[key] for run in runs} == {value}
-    assert {(run.fault, run.has_server, run.e2e_ms) for run in runs} == {(None, False, None)}
+    assert {(run.has_server, run.e2e_ms) for run in runs} == {(False, None)}
+    assert all(run.fault.startswith("It used a GPU") for run in runs)
     assert all((run.ttft_ms is None) != (run.tpot_ms is None) for run in runs)
     first = runs[0]
     assert (first.model_params, first.model_bytes) == (134_515_008, 103_668_480)

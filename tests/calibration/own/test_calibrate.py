@@ -1,12 +1,15 @@
 import json
 
+import msgspec
 import pytest
 from benchmarked import H100, LOADS, calibrated, cases, vllm_file, vllm_files
 
 from dryserve import InputError
+from dryserve.calibration.formats.observation import Observation
 from dryserve.calibration.own.case import Case
 from dryserve.calibration.own.cases import UnansweredError
 from dryserve.calibration.own.fit import fit_factors
+from dryserve.calibration.own.server_keys import DEVICE, settle
 from dryserve.scenario.factors import Factors
 from dryserve.scenario.load import load
 from dryserve.simulation import run
@@ -70,7 +73,7 @@ def test_the_left_out_error_is_from_a_fit_that_never_saw_the_run(tmp_path):
 
 def test_repeats_of_one_load_do_not_test_each_other(tmp_path):
     first = vllm_file(tmp_path, *LOADS[0], times=1.3).rename(tmp_path / "first.json")
-    report = calibrated([first, vllm_file(tmp_path, *LOADS[0], times=1.31)])
+    report = calibrated([first, vllm_file(tmp_path, 1, 255, 65, times=1.31)])
     assert (len(report.runs), report.left_out) == (2, {})
     assert "no run can be left out" in report.warnings[-1]
 
@@ -178,5 +181,62 @@ def test_llama_bench_calibrates_a_cpu_and_other_models_are_set_aside(tmp_path):
 
 def test_llama_bench_on_a_gpu_is_refused_for_what_it_is():
     path = shared("formats/results/llama_bench_l40s.jsonl")
-    with pytest.raises(InputError, match=r"llama\.cpp is modelled only on CPUs, and L40S is none"):
-        cases([path], {"model": "meta-llama/Llama-2-7b-hf"})
+    with pytest.raises(InputError, match="and 52 more: It used a GPU, which dryserve does not"):
+        calibrated([path], {})
+
+
+def test_a_fit_that_misses_its_own_runs_says_so_in_every_result(tmp_path):
+    first = vllm_file(tmp_path, *LOADS[0], times=3).rename(tmp_path / "first.json")
+    saved = tmp_path / "calibration.json"
+    calibration = calibrated([first, vllm_file(tmp_path, *LOADS[0])]).calibration
+    saved.write_bytes(msgspec.json.encode(calibration))
+    result = simulate(closed(*LOADS[0]), calibration=saved)
+    assert result.trust.level == "extrapolated"
+    assert "in E2E on the runs that it was fitted to" in result.trust.reason
+    assert "Even the fit is off by" in result.warnings[0]
+
+
+def test_a_slowdown_does_not_hide_in_the_fit(tmp_path):
+    deployment = {"device": "H100-SXM", "slowdown": 1.5}
+    report = calibrated(vllm_files(tmp_path, slowdown=1.5), {"deployment": deployment})
+    assert report.calibration.factors.memory == pytest.approx(1.5, rel=0.05)
+    assert report.warnings[0].startswith("deployment.slowdown is not used")
+
+
+def test_a_run_with_other_settings_is_rejected(tmp_path):
+    paths = vllm_files(tmp_path)
+    report = calibrated(paths, by_file={paths[0]: {"deployment.engine.enforce_eager": True}})
+    assert report.rejected == {
+        str(paths[0]): "Its server had enforce_eager True, not False like the others'."
+    }
+
+
+def test_a_replay_that_completes_nothing_is_no_fit(tmp_path):
+    deployment = {"device": "H100-SXM", "losses": [{"at_s": 0, "replaced": False}]}
+    with pytest.raises(InputError, match="None of its requests completes in the replay"):
+        calibrated(vllm_files(tmp_path), {"deployment": deployment})
+
+
+def test_an_alias_among_named_runs_is_kept_with_a_warning(tmp_path):
+    alias = vllm_file(tmp_path, 2, 100, 20, changes={"model_id": "llama"})
+    found = cases([*vllm_files(tmp_path), alias])
+    assert (len(found.usable), "the files have 'llama'" in found.warnings[0]) == (4, True)
+
+
+@pytest.mark.parametrize(
+    ("recorded", "device"),
+    [
+        ("NVIDIA L40S", "L40S"),
+        ("NVIDIA H100 80GB HBM3", "H100-SXM"),
+        ("NVIDIA H100 NVL", "H100-NVL"),
+        ("NVIDIA A100-SXM4-80GB", "A100-SXM-80GB"),
+        ("NVIDIA A100 80GB PCIe", "A100-PCIe-80GB"),
+        ("NVIDIA GeForce RTX 4090", "RTX-4090"),
+        ("NVIDIA GeForce RTX 4090 Laptop GPU", None),
+        ("NVIDIA H200 NVL", None),
+    ],
+)
+def test_a_drivers_name_is_looked_up_and_a_variant_is_not_guessed(recorded, device):
+    runs = [Observation(name="a", tool="", workload={}, completed=1, keys={DEVICE: recorded})]
+    assert settle(runs, {}).keys.get(DEVICE) == device
+    assert "taken to be B200" in settle(runs, {"deployment": {"device": "B200"}}).warnings[0]

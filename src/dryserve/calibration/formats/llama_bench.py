@@ -40,10 +40,7 @@ class _Row(Struct, kw_only=True):
     type_k: str = "f16"
     type_v: str = "f16"
     n_gpu_layers: int = _ALL_LAYERS
-    n_cpu_moe: Whole = 0
     devices: str = "auto"
-    tensor_buft_overrides: str = "none"
-    no_kv_offload: bool = False
     embeddings: bool = False
     n_prompt: Whole
     n_gen: Whole
@@ -142,16 +139,11 @@ def _check_timing(row: _Row, load: Load) -> None:
 
 
 def _check_settings(row: _Row, load: Load) -> None:
-    on_both = row.n_cpu_moe or row.no_kv_offload or row.tensor_buft_overrides != "none"
     for used, what in (
         (row.model_type and not row.weight_dtype, f"the weights of {quoted(row.model_type)}"),
         ({row.type_k, row.type_v} - {"f16", "bf16"}, "a KV cache that is not of 16 bits"),
-        (row.gpus and on_both, "a GPU and the CPU together"),
+        (row.gpus, "a GPU"),
         (row.embeddings, "embeddings"),
     ):
         if used:
             load.faults.append(f"It used {what}, which dryserve does not model in llama.cpp.")
-    if row.gpus and 0 < row.n_gpu_layers < _ALL_LAYERS:
-        load.notes.append(f"The {row.n_gpu_layers} layers on the GPU are taken to be all of them.")
-    if len(row.gpus) > 1:
-        load.notes.append(f"The machine had {len(row.gpus)} GPUs, which may all have been used.")

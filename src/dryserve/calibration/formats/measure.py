@@ -13,11 +13,15 @@ from dryserve.calibration.formats.observation import Observation
 from dryserve.errors import InputError, quoted
 from dryserve.results.measurement import MEASUREMENT_VERSION, Measured
 from dryserve.scenario.load import written
-from dryserve.scenario.schema import MAX_REQUESTS, MAX_TOKENS, Lengths, Workload
+from dryserve.scenario.schema import MAX_REQUESTS, MAX_TOKENS, Engine, Lengths, Workload
 from dryserve.workload.prompts import lengths_of
 
 TOOL = "dryserve measure"
 _SECTIONS = ("engine", "host", "cpu", "pim")  # Of a deployment.
+# A saved scenario leaves out defaults, which a file that names its device has all the same.
+_DEFAULTS = {f"deployment.{key}": 1 for key in ("tp", "pp", "ep")} | {
+    "deployment.engine.name": Engine().name
+}
 _LENGTH_SHARE, _LENGTH_ERRORS = 0.02, 4  # A mean may miss by that, and by as many standard errors.
 
 
@@ -102,11 +106,12 @@ def _observe(document: Document) -> Observation:
     if isinstance(asked.workload, Workload) and counts.completed:
         _follow_lengths(asked.workload, result, workload, faults, notes)
 
+    keys = {"model": measured.served_model} | dict(_dotted(measured.scenario))
     run = Observation(
         name=f"{document.name} ({measured.name})" if measured.name else document.name,
         tool=TOOL,
         workload=workload,
-        keys={"model": measured.served_model} | dict(_dotted(measured.scenario)),
+        keys=_DEFAULTS | keys if "deployment.device" in keys else keys,
         completed=counts.completed,
         failed=counts.rejected + counts.unfinished - cut_off,
         unfinished=cut_off,

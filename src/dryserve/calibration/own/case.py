@@ -23,6 +23,7 @@ class Prediction(Struct, frozen=True):
     ms: dict[str, float]  # Means, by metric.
     load: Load
     lost: dict[str, int]  # Requests that were refused or failed, by cause.
+    completed: int
 
 
 class Case:
@@ -62,7 +63,7 @@ class Case:
         replica_s = sum(pool.replica_seconds for pool in result.pools.values())
         in_flight = count * ms["e2e"] / 1000 / replica_s  # Little's law.
         load = Load(tokens.input / count, tokens.output / count, max(1.0, in_flight))
-        return Prediction(ms, load, result.rejections | result.failures)
+        return Prediction(ms, load, result.rejections | result.failures, result.requests.completed)
 
 
 class ModelCase(Case):
@@ -82,4 +83,4 @@ class ModelCase(Case):
                 shape.add_local(tokens, context, timer.reach, timer.chunked)
         ttft, tpot = (1000 * timer.price(shape, 0)[0] for shape in (prefill, decode))
         ms = {"ttft": ttft, "tpot": tpot, "e2e": ttft + (answer - 1) * tpot}
-        return Prediction(ms, Load(prompt, answer, 1.0), {})
+        return Prediction(ms, Load(prompt, answer, 1.0), {}, 1)

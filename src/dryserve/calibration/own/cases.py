@@ -13,6 +13,7 @@ from dryserve.engine.any_server import start_any_server
 from dryserve.errors import InputError
 from dryserve.scenario.load import load
 
+_SLOWDOWN = "deployment.slowdown"
 _LOADS = {"rate", "concurrency", "stages", "trace"}
 _LENGTHS_OF_RUN = {"requests", "duration_s", "stages"}
 _USUALLY_UNRECORDED = {
@@ -31,6 +32,7 @@ class Given(Struct, frozen=True):
     server: dict[str, Any]  # A scenario as plain data, with no workload.
     workload: dict[str, Any] = {}  # For every run that does not record these keys.
     by_file: dict[Path, dict[str, Any]] = {}  # Dotted keys, which replace any others.
+    notes: list[str] = []
 
 
 class UnansweredError(InputError):
@@ -66,6 +68,7 @@ def cases_of(files: dict[Path, list[Observation]], given: Given) -> Cases:
         recorded = {key: value for key, value in run.keys.items() if key not in IDENTITY}
         keys = [(k, v) for k, v in recorded.items() if value_at(given.server, k) is None]
         keys += [*shared, ("workload", _workload(run, given.workload))]
+        keys += [(_SLOWDOWN, 1.0)]
         try:
             scenario = load(given.server, [*keys, *given.by_file.get(path, {}).items()])
         except InputError as error:
@@ -77,7 +80,12 @@ def cases_of(files: dict[Path, list[Observation]], given: Given) -> Cases:
         for key in given.workload
         if not any(_fills(key, run) for _, run in runs)
     )
-    found.assumptions.extend(defaults + _notes([run for _, run in runs]))
+    slowdowns = {value_at(given.server, _SLOWDOWN), *(run.keys.get(_SLOWDOWN) for _, run in runs)}
+    if slowdowns - {None, 1}:
+        found.warnings.append(
+            f"{_SLOWDOWN} is not used: the factors take its place. Leave it out beside them."
+        )
+    found.assumptions.extend([*given.notes, *defaults, *_notes([run for _, run in runs])])
     return found
 
 
@@ -116,6 +124,8 @@ def _about_loads(runs: list[tuple[Path, Observation]], given: Given) -> list[Que
 
 
 def _fills(key: str, run: Observation) -> bool:
+    if key == "preset":
+        return _fills("input_tokens", run) or _fills("output_tokens", run)
     rivals = next((group for group in (_LOADS, _LENGTHS_OF_RUN) if key in group), {key})
     return isinstance(run.workload, dict) and not rivals & run.workload.keys()
 

@@ -1,8 +1,10 @@
 """Runs that are sound in themselves, but cannot be of this server."""
 
 import math
+from statistics import mode
 
 from dryserve.calibration.own.case import Case
+from dryserve.engine.calibrated import described, differences
 from dryserve.errors import InputError
 from dryserve.hardware.gpu.constants import constants
 from dryserve.scenario.factors import DEFAULTS, Factors
@@ -17,14 +19,17 @@ _FEWEST_TO_OUTVOTE = 3
 def beyond_reach(case: Case) -> str | None:
     """Why no factors can explain it."""
     try:
-        lost = case.predict(DEFAULTS).lost
+        replay = case.predict(DEFAULTS)
     except InputError as error:
         return f"It cannot be replayed: {error}"
+    lost = replay.lost
     if TOO_LONG in lost:
         return (
             f"The simulated server refuses {lost[TOO_LONG]:,} of its prompts as too long. Check "
             "deployment.engine.max_model_len."
         )
+    if not replay.completed:
+        return f"None of its requests completes in the replay ({', '.join(lost) or 'unfinished'})."
     metric = case.main_metric
     if case.log_ratios(DEFAULTS)[metric] <= _SLACK:
         return None
@@ -36,6 +41,16 @@ def beyond_reach(case: Case) -> str | None:
         f"allows {case.predict(least).ms[metric]:,.1f}. Check the model, the device, tp and the "
         "formats. Cached prompts or speculative decoding would explain it too."
     )
+
+
+def of_other_servers(cases: list[Case]) -> dict[str, str]:
+    """Those whose settings differ from the commonest, and how."""
+    servers = {case.name: described(case.server) for case in cases}
+    return {
+        name: f"Its server had {'; '.join(gaps)} like the others'."
+        for name, server in servers.items()
+        if (gaps := differences(server, mode(servers.values())))
+    }
 
 
 def odd_one_out(cases: list[Case], factors: Factors) -> dict[str, str]:

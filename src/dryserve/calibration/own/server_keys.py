@@ -9,6 +9,7 @@ from dryserve.calibration.formats.observation import Observation
 from dryserve.catalog.any_device import devices, find_device
 from dryserve.catalog.models import find_model
 from dryserve.errors import InputError, quoted
+from dryserve.scenario.files import names_profile
 
 MODEL, DEVICE = "model", "deployment.device"
 # Runs that differ in one of these are not of one server.
@@ -23,6 +24,8 @@ IDENTITY = (
     "deployment.ep",
     "deployment.cpu.cores",
 )
+_VARIANTS = {"laptop", "mobile", "nvl", "max", "ti", "super", "d", "mig"}  # Make another product.
+_SPELLINGS = {"sxm4": "sxm", "sxm5": "sxm", "hbm3": "sxm"}  # As in "NVIDIA H100 80GB HBM3".
 _SAME_SIZE = 0.1  # A GGUF file may count a tied head twice, or not at all.
 
 
@@ -71,12 +74,15 @@ def _take(key: str, values: dict[str, Any], found: Settled) -> None:
 
 
 def _compare(key: str, own: object, values: dict[str, Any], found: Settled) -> None:
+    """A name that cannot be looked up may be an alias, so it rejects no run."""
     differing = {name: value for name, value in values.items() if _plain(value) != _plain(own)}
-    distinct = list({_plain(value): value for value in differing.values()}.values())
     if len(differing) < len(values):
-        for name, value in differing.items():
-            found.others[name] = f"Its {key} is {quoted(value)}, not {quoted(own)}."
-    elif len(distinct) > 1 or (distinct and (key != DEVICE or _is_usable(key, distinct[0]))):
+        for name, value in list(differing.items()):
+            if _is_usable(key, value):
+                found.others[name] = f"Its {key} is {quoted(value)}, not {quoted(own)}."
+                del differing[name]
+    distinct = list({_plain(value): value for value in differing.values()}.values())
+    if distinct and not (key == DEVICE and len(distinct) == 1 and names_profile(str(own))):
         found.warnings.append(
             f"{key} is taken to be {own}, as given, although the files have {_listed(distinct)}."
         )
@@ -99,7 +105,8 @@ def _known_as(key: str, value: Any) -> Any:
     """A driver says "NVIDIA L40S" where the catalogue says "L40S"."""
     if key != DEVICE or not isinstance(value, str):
         return value
-    names = [device.name for device in devices() if _words(device.name) <= _words(value)]
+    said = _words(value)
+    names = [each.name for each in devices() if said & _VARIANTS <= _words(each.name) <= said]
     return names[0] if len(names) == 1 else value
 
 
@@ -114,7 +121,7 @@ def _is_usable(key: str, value: object) -> bool:
 
 
 def _words(name: str) -> set[str]:
-    return set(re.findall(r"[a-z0-9]+", name.lower()))
+    return {_SPELLINGS.get(word, word) for word in re.findall(r"[a-z0-9]+", name.lower())}
 
 
 def _plain(value: object) -> str:

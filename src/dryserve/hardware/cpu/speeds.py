@@ -33,10 +33,10 @@ class Speeds(Struct, frozen=True, kw_only=True):
     threads: int
     idle_watts: float
     watts_above_idle: float
-    # On `flop_s`, `attention_flop_s` and `read_byte_s`. Only a calibration sets them apart.
-    decode_ratio: float = 1.0
-    decode_attention_ratio: float = 1.0
-    kv_read_ratio: float = 1.0
+    # As shares of `flop_s`, `attention_flop_s` and `read_byte_s`. Only a calibration gives any.
+    decode_extra: float = 0.0
+    decode_attention_extra: float = 0.0
+    kv_read_extra: float = 0.0
 
 
 def speeds_of(
@@ -103,7 +103,7 @@ def speeds_of(
         threads=threads,
         idle_watts=IDLE_SHARE_OF_TDP * watts,
         watts_above_idle=(BUSY_SHARE_OF_TDP - IDLE_SHARE_OF_TDP) * watts * used_share,
-        decode_ratio=decode_flop_s / flop_s,
-        decode_attention_ratio=decode_pair_flop_s / pair_flop_s,
-        kv_read_ratio=kv_byte_s / read_byte_s,
+        decode_extra=decode_flop_s / flop_s - 1,
+        decode_attention_extra=decode_pair_flop_s / pair_flop_s - 1,
+        kv_read_extra=kv_byte_s / read_byte_s - 1,
     )

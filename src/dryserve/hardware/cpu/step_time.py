@@ -34,9 +34,9 @@ class CpuTimer(Timer):
         self.head_bytes: float = work.weights.head
         self.miss_chance: float = 1 - work.expert_share  # That a token passes an expert by.
         self.product_s_per_token: float = work.flops * speeds.flop_s
-        self.head_s_per_sequence: float = work.head_flops * speeds.flop_s * speeds.decode_ratio
-        self.decode_ratio: float = speeds.decode_ratio
-        self.decode_attention_ratio: float = speeds.decode_attention_ratio
+        self.decode_ratio: float = 1 + speeds.decode_extra
+        self.decode_attention_ratio: float = 1 + speeds.decode_attention_extra
+        self.head_s_per_sequence: float = work.head_flops * speeds.flop_s * self.decode_ratio
         self.other_s_per_token: float = (
             work.inputs * speeds.input_s + work.state_flops * speeds.attention_flop_s
         )
@@ -47,7 +47,8 @@ class CpuTimer(Timer):
         self.full_layers = float(work.full_layers)
         self.local_layers = float(work.local_layers)
         self.pair_s: float = work.flops_per_pair * speeds.attention_flop_s
-        self.kv_read_s: float = work.kv_bytes_per_token * speeds.read_byte_s * speeds.kv_read_ratio
+        kv_byte_s = speeds.read_byte_s * (1 + speeds.kv_read_extra)
+        self.kv_read_s: float = work.kv_bytes_per_token * kv_byte_s
         self.state_read_s: float = work.state_bytes * speeds.read_byte_s
         self.threads_per_head: float = speeds.threads / work.heads
 
