@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 from live.measure.mock_server import ANSWER, error, serving
@@ -79,7 +80,34 @@ def test_nothing_served_is_status_1(run):
     assert "The first: [red]broken." in out
 
 
-def test_ctrl_c_keeps_what_was_measured(tmp_path):
+def test_failures_are_in_the_headline(run):
+    async def fail(request, number):
+        return error(400, "too long") if number else None
+
+    with serving(fault=fail) as mock:
+        status, out, _ = run("--url", mock.url, *LOAD, "--requests", 4)
+    assert (status, out.splitlines()[0].endswith("3 of 4 requests failed.")) == (0, True)
+
+
+def test_a_server_that_dies_in_a_short_load_is_status_1_and_ends_the_sweep(run, tmp_path):
+    async def die(request, number):
+        if number:
+            await mock.site.stop()
+            for connection in mock.runner.server.connections:
+                connection.force_close()
+            await asyncio.sleep(60)
+
+    with serving(fault=die) as mock:
+        status, out, _ = run("--url", mock.url, *LOAD, "--vary", "workload.requests=2,3", "-o", "m")
+    (only,) = json.loads((tmp_path / "m").read_text())["runs"]
+    assert (status, only["requests"]["completed"]) == (1, 1)
+    assert "The server went away." in out
+
+
+@pytest.mark.parametrize(
+    "signals", [["SIGINT"], ["SIGTERM"], ["SIGHUP"], ["SIGINT", "SIGTERM", "SIGHUP", "SIGINT"]]
+)
+def test_signals_keep_what_was_measured(tmp_path, signals):
     reached = threading.Event()
 
     async def hang_on_fifth(request, number):
@@ -104,11 +132,12 @@ def test_ctrl_c_keeps_what_was_measured(tmp_path):
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
-            # A shell's background job, which the tests may be, inherits an ignored SIGINT.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            # The tests may be a background job, or under nohup, and so ignore some.
+            preexec_fn=lambda: [signal.signal(signal.Signals[s], signal.SIG_DFL) for s in signals],
         ) as process:
             was_reached = reached.wait(60)
-            process.send_signal(signal.SIGINT)
+            for name in signals:
+                process.send_signal(signal.Signals[name])
             out, err = process.communicate()
     assert (was_reached, process.returncode) == (True, 130), err
     assert out.startswith("Interrupted after 2 loads")
@@ -133,6 +162,10 @@ def test_ctrl_c_keeps_what_was_measured(tmp_path):
         (["--requests-csv", "r.csv"], "for one load"),
         (["--extra-body", "[]"], "JSON object"),
         (["--extra-body", '{"stream": false}'], "may not set stream"),
+        (["--extra-body", '{"max_completion_tokens": 1}'], "may not set max_completion_tokens"),
+        (["--extra-body", r'{"user": "\ud83d"}'], "JSON object"),
+        (["--extra-body", '{"temperature": NaN}'], "JSON object"),
+        (["--served-model", "a\udcff"], "not printable"),
         (["--rate", 1, "--vary", "deployment.tp=1,2"], "only the workload"),
         (["--vary", "workload.rate=1,-1"], "workload.rate"),
         (["-o", "no/folder.json"], "there is no folder"),
@@ -146,6 +179,19 @@ def test_bad_input_is_one_message_before_anything_is_sent(run, args, message):
     assert (status, out, err.count("\n"), mock.headers) == (2, "", 1, [])
     assert message in err
     assert "sk-secret" not in err
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_disk_is_one_message_and_the_file_is_kept(tmp_path):
+    path = tmp_path / "m.json"
+    with serving() as mock, Path("/dev/full").open("w") as full:
+        args = ["-m", "dryserve", "measure", "--url", mock.url, *LOAD, "--requests", 2, "-o", path]
+        done = subprocess.run(
+            [sys.executable, *map(str, args)], stdout=full, stderr=subprocess.PIPE, check=False
+        )
+    assert done.returncode == 2
+    assert done.stderr == b"Error: Cannot write the output: No space left on device.\n"
+    assert json.loads(path.read_text())["requests"]["completed"] == 2
 
 
 def test_there_is_no_default_url(run):

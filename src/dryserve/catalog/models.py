@@ -18,14 +18,17 @@ def find_model(name: str) -> tuple[Model, list[str]]:
     """The model, and warnings about what had to be assumed."""
     config = local_config(name, Path())
     if config is None:
-        for model in models():
-            if _goes_by(model.name, name):
-                return model, []
+        if model := in_catalogue(name):
+            return model, []
         config = download_config(name, [model.name for model in models()])
 
     from dryserve.catalog.hf_config import read_config  # Kept out of start-up.
 
     return read_config(config, name)
+
+
+def in_catalogue(name: str) -> Model | None:
+    return next((model for model in models() if _goes_by(model.name, name)), None)
 
 
 def _goes_by(full_name: str, name: str) -> bool:

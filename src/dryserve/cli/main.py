@@ -1,5 +1,6 @@
 """The `dryserve` command. It uses argparse: Typer takes longer to import than most runs take."""
 
+import errno
 import io
 import os
 import sys
@@ -57,9 +58,20 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except BrokenPipeError:
-        # Python would otherwise complain when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
         sys.exit(_PIPE_CLOSED)
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        _drop_output()
+        place = error.filename or "the output"
+        print(f"Error: Cannot write {place}: {error.strerror}.", file=sys.stderr)
+        sys.exit(_BAD_INPUT)
+
+
+def _drop_output() -> None:
+    """Python would otherwise complain when it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _dispatch() -> int:

@@ -9,6 +9,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from dryserve.cli.answering import INTERRUPTED, then_printing, working
 from dryserve.cli.output import check_not_streams, check_outputs, write_text, write_whole
 from dryserve.cli.scenario_flags import add_scenario_flags, input_files, keys_from
@@ -17,7 +19,7 @@ from dryserve.errors import InputError, quoted
 
 _NOT_SERVED = 1
 # They hold the load, and how it is timed.
-_OWN_FIELDS = ("model", "prompt", "messages", "stream", "n")
+_OWN_FIELDS = ("model", "prompt", "messages", "stream", "n", "max_tokens", "max_completion_tokens")
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -69,12 +71,15 @@ def execute(args: Namespace) -> int:
         raise InputError("measure needs --url, the server's address: --url http://localhost:8000.")
     if args.file and str(args.file).startswith(("http:", "https:")):
         raise InputError("FILE is a scenario. The server's address goes only after --url.")
+    if args.served_model and not args.served_model.isprintable():
+        raise InputError(f"--served-model: {quoted(args.served_model)} is not printable.")
     keys, points = keys_from(args), _points(args.vary)
     outputs = [path for path in (args.output, args.requests_csv) if path]
     check_not_streams(outputs)
     check_outputs(outputs, input_files(args, [keys, points]))
 
     # Kept out of the other commands' start-up.
+    from dryserve.cli.stop_signals import StopSignals
     from dryserve.live.measure.loads import asks_for_sweep
     from dryserve.live.measure.measure import Options, measure
     from dryserve.report.measure_view import show
@@ -94,19 +99,23 @@ def execute(args: Namespace) -> int:
         compare=args.compare,
         keep_segments=bool(args.requests_csv),
     )
-    try:
-        with working() as progress:
-            done = measure(args.url, keys, options, points=points, progress=progress)
-    except KeyboardInterrupt:
-        print("Interrupted before anything was measured.", file=sys.stderr)
-        raise
+    with StopSignals() as stop:
+        try:
+            with working() as progress:
+                done = measure(
+                    args.url, keys, options, points=points, progress=progress, run_async=stop.run
+                )
+                stop.disarm()
+        except KeyboardInterrupt:
+            print("Interrupted before anything was measured.", file=sys.stderr)
+            raise
 
-    with then_printing(args, done, partial(show, done)):
-        if args.output:
-            write_text(args.output, json.dumps(done.to_dict(), indent=2) + "\n")
-        if args.requests_csv:
-            requests = done.runs[0].record.requests
-            write_whole(args.requests_csv, partial(write_requests_csv, requests))
+        with then_printing(args, done, partial(show, done)):
+            if args.output:
+                write_text(args.output, json.dumps(done.to_dict(), indent=2) + "\n")
+            if args.requests_csv:
+                requests = done.runs[0].record.requests
+                write_whole(args.requests_csv, partial(write_requests_csv, requests))
     if args.output:
         sys.stdout.flush()
         print(f"Wrote {args.output}.", file=sys.stderr)
@@ -137,12 +146,12 @@ def _budget_s(text: str) -> float:
 
 def _extra_body(text: str | None) -> dict[str, Any]:
     try:
-        fields = {} if text is None else json.loads(text)
+        fields = {} if text is None else msgspec.json.decode(text)
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):
         raise InputError("""--extra-body must be a JSON object, as in '{"temperature": 0}'.""")
-    for key in (*_OWN_FIELDS, "max_tokens"):
+    for key in _OWN_FIELDS:
         if key in fields:
             raise InputError(f"--extra-body may not set {key}: it follows from the load.")
     return fields

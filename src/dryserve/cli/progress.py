@@ -2,6 +2,7 @@
 
 import sys
 import time
+from contextlib import suppress
 
 _FIRST_S = 1.0
 _TERMINAL_EVERY_S = 0.2
@@ -31,5 +32,6 @@ class ProgressLine:
             self._write(f"\r{'':<{self._width}}\r")
 
     def _write(self, text: str) -> None:
-        sys.stderr.write(text)
-        sys.stderr.flush()
+        with suppress(OSError):  # A terminal that has closed must not cost the run its files.
+            sys.stderr.write(text)
+            sys.stderr.flush()

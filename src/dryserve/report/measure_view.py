@@ -20,6 +20,7 @@ def show(measurement: Measurement, console: Console) -> None:
         headline = f"{state} {counted(len(runs), 'load')}"
         took_s = sum(run.duration_s for run in runs)
         detail = f" of {runs[0].measured.served_model} in {figure(took_s)} s."
+        detail += " The server went away." * bool(runs[-1].record.lost_server)
         parts = [Text.assemble((headline, "bold"), detail), sweep_table(runs)]
     else:
         parts = [_headline(runs[0]), _facts(runs[0]), latency_table(runs[0])]
@@ -76,6 +77,9 @@ def _headline(run: Outcome) -> Text:
     else:
         headline = "Measured:"
         detail = f"P99 TTFT is {figure(whole.ttft_ms.p99)} ms. No SLO was given."
+    if lost and counts.completed and not run.measured.interrupted:
+        detail += f" {lost:,} of {counted(counts.arrived, 'request')} failed."
+        colour = "red"
     return Text.assemble((headline, f"bold {colour}"), f" {detail}")
 
 

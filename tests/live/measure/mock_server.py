@@ -148,7 +148,7 @@ def serving(**settings):
     mock, loop = Mock(**settings), asyncio.new_event_loop()
     app = web.Application()
     app.router.add_route("*", "/{path:.*}", mock.handle)
-    runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.05)
+    mock.runner = runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.05)
     loop.run_until_complete(runner.setup())
     mock.site = web.TCPSite(runner, "127.0.0.1", 0)
     loop.run_until_complete(mock.site.start())

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from live.measure.mock_server import MODEL, serving
 
+from dryserve.live.measure import doubts, measure as measuring
 from dryserve.live.measure.default_sweep import BUDGET_S, sweep_loads
 from dryserve.live.measure.measure import Options, measure
 from dryserve.live.measure.pace import MOST_CLIENTS, find_pace
@@ -79,6 +80,17 @@ def test_limits_that_are_not_told_are_found():
     loads = OnPaper(*GPU, context=3000, most_clients=20).sweep(Limits()).values()
     assert 1500 < max(load["input_tokens"] + load["output_tokens"] for load in loads) <= 3000
     assert max(load["concurrency"] for load in loads) == 16
+
+
+def test_a_load_that_outruns_the_client_is_halved(monkeypatch):
+    many = {"concurrency": 64, "requests": 128, "input_tokens": 9, "output_tokens": 2}
+    monkeypatch.setattr(measuring, "sweep_loads", lambda pace, budget_s: {"many": many})
+    monkeypatch.setattr(doubts, "lag_warnings", lambda seen, _: ["!"] * (len(seen.requests) > 64))
+    with serving(context=200, models=[{"id": MODEL, "max_model_len": 200}]) as mock:
+        (run,) = measure(mock.url, None, Options(budget_s=1)).to_dict()["runs"]
+    assert run["measured"]["scenario"]["workload"] == many | {"concurrency": 32, "requests": 64}
+    assert run["measured"]["client_fell_behind"] is False
+    assert "With twice the clients, the client fell behind." in run["assumptions"]
 
 
 def test_with_no_load_it_runs_within_the_servers_and_the_scenarios_limits():

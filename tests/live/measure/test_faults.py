@@ -10,7 +10,7 @@ from aiohttp import web
 from live.measure.mock_server import MODEL, error, event, serving, stream_of
 
 from dryserve import InputError
-from dryserve.live.measure import driver
+from dryserve.live.measure import client, driver
 from dryserve.live.measure.endpoint import Endpoint
 from dryserve.live.measure.measure import measure
 
@@ -76,7 +76,44 @@ def test_a_kept_connection_that_the_server_drops_is_no_failure():
     with serving(fault=drop) as mock:
         result = mock.measure(ONE)
     assert result["requests"]["completed"] == 1
-    assert any("sent again" in note for note in result["assumptions"])
+    assert "closed a kept connection under 1 request" in result["warnings"][0]
+
+
+@pytest.mark.parametrize(("held_s", "sent"), [(0, 2), (0.3, 1)])
+def test_a_request_is_sent_again_once_and_only_if_the_close_crossed_it(monkeypatch, held_s, sent):
+    async def drop(request, number):
+        await asyncio.sleep(held_s)
+        request.transport.close()
+        await asyncio.sleep(60)
+
+    monkeypatch.setattr(client, "_CROSSING_US", 200_000 if held_s else 60_000_000)
+    with serving(fault=drop) as mock:  # The warm-up leaves four connections open.
+        result = mock.measure(ONE)
+    assert (mock.numbered, result["rejections"]) == (sent, {"no-answer": 1})
+    assert result["measured"]["interrupted"] is False
+
+
+def test_a_server_that_stalls_ends_the_run(monkeypatch):
+    async def hang_on_third(request, number):
+        await asyncio.sleep(600 * (number == 2))
+
+    monkeypatch.setattr(driver, "SILENCE_S", 0.9)
+    with serving(fault=hang_on_third) as mock:
+        result = mock.measure({"concurrency": 1, "requests": 9})
+    assert (result["requests"]["completed"], result["failures"]) == (2, {"interrupted": 1})
+    assert result["warnings"][0] == "Stopped early: the server sent nothing for 0.9 s."
+
+
+def test_a_body_that_stays_open_is_waited_for_once(monkeypatch):
+    async def stay_open(request, body, tokens, usage, is_paced):
+        await stream_of(request, TOKEN, b"data: [DONE]\n\n")
+        monkeypatch.setattr(client, "_LINGER_S", 600 if is_paced else 0.01)
+        await asyncio.sleep(600)
+
+    with serving() as mock:
+        mock.answer = stay_open
+        result = mock.measure({"concurrency": 1, "requests": 3, "timeout_s": 5})
+    assert result["requests"]["completed"] == 3
 
 
 def test_a_server_that_goes_away_ends_the_run(monkeypatch):
@@ -118,6 +155,14 @@ def test_the_model_is_the_only_one_or_the_scenarios_or_named():
         assert "(HTTP 404: Not Found)" in refused(mock)
         mock.measure(ONE, served_model="mine")
         assert {body["model"] for body in mock.bodies} == {"mine"}
+
+
+def test_another_model_than_the_scenarios_is_a_warning():
+    with serving(models=[{"id": "Qwen/Qwen3-32B"}]) as mock:
+        same, other = (mock.measure(ONE, {"model": name}) for name in ("qwen3-32b", "Qwen3-8B"))
+    warning = "model is Qwen/Qwen3-8B, but the server calls its own Qwen/Qwen3-32B."
+    assert warning in other["warnings"]
+    assert not any("calls its own" in each for each in same["warnings"])
 
 
 @pytest.mark.parametrize("end", ["/", "/v1", "/v1/", "/v1/completions", "/v1/chat/completions"])

@@ -98,7 +98,7 @@ def test_an_open_loop_does_not_wait_for_answers():
     assert result["overloaded"] is True
 
 
-def test_a_overloaded_as_clients_see_only_if_service_is_slower_than_arrivals():
+def test_clients_see_overload_only_if_service_is_slower_than_arrivals():
     def queue(service_us):
         requests = [Request(1, 1) for _ in range(100)]
         for index, request in enumerate(requests):

@@ -46,6 +46,17 @@ def test_a_chats_role_is_no_token_and_its_reasoning_is():
     assert (reply.first_token_us, reply.tokens, "".join(reply.texts)) == (20, 2, "hmso")
 
 
+def test_an_empty_chunk_that_counts_no_token_is_none():
+    opening = event({"choices": [{"text": ""}], "usage": {"completion_tokens": 0}})
+    assert read(opening, choice(text="a"), DONE).token_times_us == [20]
+
+
+@pytest.mark.parametrize("count", [-1, 2**64 - 1])
+def test_a_count_that_cannot_be_is_a_bad_reply(count):
+    with pytest.raises(ReplyError, match="bad-reply"):
+        read(choice(text="a"), event({"usage": {"completion_tokens": count}}), DONE)
+
+
 def test_one_token_with_no_text_is_an_answer():
     usage = {"prompt_tokens": 9, "completion_tokens": 1}
     reply = read(choice(text="", finish_reason="length"), event({"usage": usage}), DONE)

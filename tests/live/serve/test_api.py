@@ -216,6 +216,8 @@ IMAGE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url":
         (COMPLETIONS, {"n": 2}, 400, "n", "not modelled"),
         (COMPLETIONS, {"logprobs": 0}, 400, "logprobs", "not modelled"),
         (COMPLETIONS, {"echo": True}, 400, "echo", "not modelled"),
+        (CHAT, {"function_call": {"name": "f"}}, 400, "function_call", "not modelled"),
+        (CHAT, {"modalities": ["text", "audio"]}, 400, "modalities", "not modelled"),
         (CHAT, {"tool_choice": "required"}, 400, "tool_choice", "not modelled"),
         (CHAT, {"response_format": {"type": "json_object"}}, 400, "response_format", "modelled"),
         (CHAT, {"messages": IMAGE}, 400, "messages", "image_url"),

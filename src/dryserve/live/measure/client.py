@@ -15,7 +15,9 @@ from dryserve.live.measure.endpoint import Endpoint
 from dryserve.live.measure.reply import (
     BAD_REPLY,
     BROKEN_STREAM,
+    NO_ANSWER,
     NO_CONNECTION,
+    UNREACHED,
     Reply,
     ReplyError,
     message_in,
@@ -27,6 +29,7 @@ _CONNECT_S = 15
 _ASK_S = 30
 _IDLE_S = 2  # uvicorn and llama.cpp close an idle connection after 5.
 _LINGER_S = 0.1  # For the end of the body after [DONE], so that the connection can be kept.
+_CROSSING_US = 1_000_000  # A later close did not cross the request on the wire.
 _MOST_ERROR_BYTES = 2**16
 _MOST_JSON_BYTES = 2**25
 
@@ -39,7 +42,9 @@ class Client:
     def __init__(self, endpoint: Endpoint, session: aiohttp.ClientSession) -> None:
         self.endpoint = endpoint
         self.resent = 0  # Requests that met a kept connection as the server closed it.
+        self.heard_us = 0  # When a stream last brought anything.
         self._session = session
+        self._ends_bodies: bool | None = None  # After [DONE]. The first stream shows it.
         self._post_headers = {"Content-Type": "application/json"}
 
     def keep_no_connections(self) -> None:
@@ -52,12 +57,22 @@ class Client:
                 said = message_in(await _start_of(response, _MOST_ERROR_BYTES))
                 raise ReplyError(BAD_REPLY, f"the answer is not a stream: {said}")
             while not reply.is_done and (data := await response.content.readany()):
-                reply.feed(data, now_us())
+                self.heard_us = now_us()
+                reply.feed(data, self.heard_us)
             reply.close(now_us())
-            if not response.content.at_eof():
+            if self._ends_bodies is not False and not response.content.at_eof():
                 with suppress(TimeoutError, aiohttp.ClientError):
                     async with asyncio.timeout(_LINGER_S):
                         await response.content.readany()
+            if self._ends_bodies is None:
+                self._ends_bodies = response.content.at_eof()
+
+    async def is_reachable(self) -> bool:
+        try:
+            await self.ask("/v1/models")
+        except ReplyError as error:
+            return error.kind not in UNREACHED
+        return True
 
     async def ask(self, path: str, fields: dict[str, Any] | None = None) -> Any:
         """A JSON answer: by POST if there are fields, or else by GET."""
@@ -93,6 +108,7 @@ class Client:
             raise ReplyError(TIMEOUT, f"no whole answer within {timeout_s or 0:g} s") from None
 
     async def _open(self, path: str, body: bytes | None) -> aiohttp.ClientResponse:
+        last_resend_us = now_us() + _CROSSING_US
         while True:
             connection = SimpleNamespace(was_kept=False)
             try:
@@ -104,10 +120,13 @@ class Client:
                     allow_redirects=False,
                     trace_request_ctx=connection,
                 )
+            except aiohttp.ClientConnectorError:
+                raise
             except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
-                if not connection.was_kept:
-                    raise
+                if not connection.was_kept or now_us() > last_resend_us:
+                    raise ReplyError(NO_ANSWER, "the connection closed before any answer") from None
                 self.resent += 1
+                last_resend_us = 0
 
 
 @asynccontextmanager

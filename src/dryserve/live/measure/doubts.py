@@ -4,7 +4,7 @@ from statistics import fmean
 
 import numpy as np
 
-from dryserve.live.measure.driver import GIVE_UP_S
+from dryserve.catalog.models import in_catalogue
 from dryserve.live.measure.record import Record
 from dryserve.live.measure.reply import INTERRUPTED
 from dryserve.live.measure.target import Target
@@ -54,7 +54,12 @@ def error_warnings(record: Record, measures: Measures) -> list[str]:
             "Interrupted. The figures are of the requests that had ended, which favours quick ones."
         )
     if record.lost_server:
-        warnings.append(f"Stopped early: the server took no connection for {GIVE_UP_S:g} s.")
+        warnings.append(f"Stopped early: the server {record.lost_server}.")
+    if record.resent:
+        warnings.append(
+            f"The server closed a kept connection under {counted(record.resent, 'request')}, "
+            "before any answer. Each was sent once more, and its latency includes that."
+        )
     for kind, count in sorted((measures.rejections | measures.failures).items()):
         if kind != INTERRUPTED:
             said = record.first_said[kind]
@@ -103,6 +108,15 @@ def count_warnings(record: Record, measures: Measures, target: Target, shares: b
     return warnings
 
 
+def model_warnings(given: str | None, served: str) -> list[str]:
+    """A name that is not in the catalogue may be an alias."""
+    found = in_catalogue(served)
+    if not (given and found) or (own := in_catalogue(given)) is None:
+        return []
+    warning = f"model is {own.name}, but the server calls its own {found.name}."
+    return [warning] * (own.parameters != found.parameters)
+
+
 def unsent_warnings(scenario: Scenario, measures: Measures) -> list[str]:
     warnings = [
         f"{place}.pool is not sent: the endpoint routes as it likes."
@@ -128,9 +142,4 @@ def assumptions(record: Record, measures: Measures, target: Target) -> list[str]
         notes.append(f"A prompt's length includes {counted(added, 'token')} that the server adds.")
     if record.chunks and (each := measures.output_tokens / record.chunks) > 1 + _NOTABLE:
         notes.append(f"A chunk holds {each:.1f} tokens on average. ITL is the gap between chunks.")
-    if record.resent:
-        notes.append(
-            f"The server closed a kept connection under {counted(record.resent, 'request')}, "
-            "before any answer. Each was sent again, and its latency includes that."
-        )
     return notes

@@ -6,15 +6,17 @@ from collections.abc import Callable, Sequence
 from dryserve.live.measure.client import now_us
 from dryserve.live.measure.prompts import is_quoted
 from dryserve.live.measure.record import Record
-from dryserve.live.measure.reply import INTERRUPTED, NO_CONNECTION, Reply, ReplyError
+from dryserve.live.measure.reply import BROKEN_STREAM, INTERRUPTED, UNREACHED, Reply, ReplyError
 from dryserve.live.measure.target import Target
 from dryserve.workload.request import NEVER, US_PER_S, Request
 from dryserve.workload.traffic import Traffic
 
+_SIGNS_OF_DEATH = {*UNREACHED, BROKEN_STREAM}
 _TICK_US = 10_000
 # Between two rounds of reading. Fewer would let busy streams hold a burst up, and more the reverse.
 _MOST_AT_ONCE = 32
 GIVE_UP_S = 30.0  # Of failing to connect. A closed loop would go on for a second a request.
+SILENCE_S = 600.0  # On all streams at once, where some have no time-out of their own.
 
 
 class Driver:
@@ -36,6 +38,7 @@ class Driver:
         self._ended: list[asyncio.Task[None]] = []
         self._woken = asyncio.Event()
         self._unreachable_since_us: int | None = None
+        self._busy_since_us = 0
 
     async def run(self, on_tick: Callable[[], None] = lambda: None) -> Record:
         """If it is cancelled, as by Ctrl-C, it gives what it has."""
@@ -46,6 +49,9 @@ class Driver:
         watch = asyncio.create_task(self._watch(on_tick))
         try:
             await self._send_all()
+            is_in_doubt = not record.lost_server and record.first_said.keys() & _SIGNS_OF_DEATH
+            if is_in_doubt and not await client.is_reachable():
+                record.lost_server = "takes no more requests"
         except asyncio.CancelledError:
             record.interrupted = True
         finally:
@@ -53,7 +59,10 @@ class Driver:
             tasks = [watch, *self._in_flight]
             for task in tasks:
                 task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            try:
+                await asyncio.gather(*tasks, return_exceptions=True)
+            except asyncio.CancelledError:
+                record.interrupted = True
         for request in record.requests:
             if request.end_us == NEVER:
                 request.fail(INTERRUPTED, end_us)
@@ -77,11 +86,20 @@ class Driver:
                 alarm.cancel()
             while self._ended:
                 self._ended.pop().result()  # A fault of our own must not pass for the server's.
+            if self._is_stalled():
+                self.record.lost_server = f"sent nothing for {SILENCE_S:g} s"
+
+    def _is_stalled(self) -> bool:
+        silent_us = now_us() - max(self._busy_since_us, self.target.client.heard_us)
+        is_endless = bool(self._in_flight) and None in self._timeouts_s
+        return is_endless and silent_us > SILENCE_S * US_PER_S
 
     def _send_due(self) -> None:
         for _ in range(_MOST_AT_ONCE):
             if self.traffic.next_us > self._now_us():
                 return
+            if not self._in_flight:
+                self._busy_since_us = now_us()
             task = asyncio.create_task(self._exchange(self.traffic.send()))
             self._in_flight.add(task)
             task.add_done_callback(self._on_end)
@@ -127,12 +145,12 @@ class Driver:
             is_about_key = error.status in (401, 403)
             said = endpoint.advice.rstrip(".") if is_about_key else endpoint.quote(error.said)
             record.first_said[error.kind] = said
-        if error.kind != NO_CONNECTION:
+        if error.kind not in UNREACHED:
             self._unreachable_since_us = None
         elif self._unreachable_since_us is None:
             self._unreachable_since_us = end_us
         elif end_us - self._unreachable_since_us > GIVE_UP_S * US_PER_S:
-            record.lost_server = True
+            record.lost_server = f"took no request for {GIVE_UP_S:g} s"
 
     async def _watch(self, on_tick: Callable[[], None]) -> None:
         """While a timer is late, so is the reading of every stream."""

@@ -1,7 +1,7 @@
 """Measures one load, several, or the default sweep."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -35,6 +35,7 @@ from dryserve.workload.traffic import Traffic
 
 _Opened = tuple[Load, list[Source], Traffic]
 _WARM_BATCH = 4
+_FEWEST_TO_HALVE = 32  # Clients. Half of fewer would repeat another load of the sweep.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +68,7 @@ def measure(
     *,
     points: Sequence[dict[str, object]] = (),
     progress: Progress = lambda label, done, total: None,
+    run_async: Callable[[Coroutine[Any, Any, None]], None] = asyncio.run,
 ) -> Measurement:
     """`points` are dotted keys and their values: each makes a load of the scenario.
 
@@ -97,13 +99,17 @@ def measure(
             for place, each in enumerate(queue, start=1):
                 label = "requests answered" + f" in load {place} of {len(queue)}" * (len(queue) > 1)
                 done = await _measure_one(warm_up.target, each, patience_s, label, progress)
+                while is_default and (fewer := _with_fewer_clients(done)):
+                    each = (fewer, *open_traffic(fewer, progress))
+                    done = await _measure_one(warm_up.target, each, patience_s, label, progress)
+                    done.assumptions.append("With twice the clients, the client fell behind.")
                 measurement.runs.append(done)
                 measurement.interrupted = done.record.interrupted
                 if done.measured.interrupted:
                     break
 
     try:
-        asyncio.run(measure_all())
+        run_async(measure_all())
         if options.compare:
             _compare(measurement.runs, progress)
     except KeyboardInterrupt:
@@ -147,6 +153,16 @@ async def _size_sweep(warm_up: WarmUp, given: Load, budget_s: float) -> dict[str
     most_clients = min(filter(None, (MOST_CLIENTS, seats, limits.slots)))
     pace = await find_pace(warm_up, limits, most_clients, budget_s)
     return sweep_loads(pace, budget_s)
+
+
+def _with_fewer_clients(done: Outcome) -> Load | None:
+    """A small model on a GPU can outrun one Python process, and `calibrate` rejects such a run."""
+    keys, measured = done.load.keys, done.measured
+    clients, requests = keys["workload"]["concurrency"], keys["workload"]["requests"]
+    if measured.interrupted or not measured.client_fell_behind or clients < _FEWEST_TO_HALVE:
+        return None
+    halved = {"concurrency": clients // 2, "requests": requests // clients * (clients // 2)}
+    return checked_load(with_stream(keys, halved), done.load.name)
 
 
 async def _measure_one(

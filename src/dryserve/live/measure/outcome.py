@@ -67,10 +67,11 @@ def outcome_of(
     duration_s = max(1, measures.end_us - requests[0].arrival_us) / US_PER_S
     streams = judge_streams(measures, gaps, load.scenario, duration_s)
 
-    is_cut = record.interrupted or record.lost_server
+    is_cut = record.interrupted or bool(record.lost_server)
     lags = doubts.lag_warnings(record, measures)
     warnings = doubts.error_warnings(record, measures) + lags
     warnings += doubts.count_warnings(record, measures, target, shares_prefixes)
+    warnings += doubts.model_warnings(load.model, target.model)
     warnings += doubts.unsent_warnings(load.scenario, measures)
     for source in sources:
         warnings += source.read_warnings if is_cut else source.warnings()

@@ -28,7 +28,7 @@ class Record:
     closed_lags_us: list[int] = field(default_factory=list)  # The same, in closed loops.
     read_lag_us: float = 0.0  # How long bytes that came at a random time waited, on average.
     interrupted: bool = False
-    lost_server: bool = False
+    lost_server: str | None = None  # How that showed.
 
     def complete(self, request: Request, reply: Reply, origin_us: int) -> None:
         request.first_token_us = reply.first_token_us - origin_us

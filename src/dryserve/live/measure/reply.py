@@ -1,20 +1,23 @@
 """Reads a streamed answer: server-sent events, each a chunk of OpenAI's shape."""
 
 import re
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from dryserve.workload.request import NEVER, TOO_LONG
 
 NO_CONNECTION = "no-connection"
+NO_ANSWER = "no-answer"
 BROKEN_STREAM = "broken-stream"
 STREAM_ERROR = "stream-error"
 BAD_REPLY = "bad-reply"
 INTERRUPTED = "interrupted"
+UNREACHED = (NO_CONNECTION, NO_ANSWER)  # A port that is forwarded to nothing gives the second.
 
 _MOST_EVENT_BYTES = 2**24
+_Tokens = Annotated[int, Meta(ge=0, le=2**31)]
 # In the words of vLLM, llama.cpp, SGLang and OpenAI.
 _TOO_LONG = re.compile(r"context.(length|size|window)|max(imum)?.model.len|too long", re.I)
 
@@ -28,7 +31,7 @@ class ReplyError(Exception):
 
     @property
     def is_refusal(self) -> bool:
-        return self.status is not None or self.kind == NO_CONNECTION
+        return self.status is not None or self.kind in UNREACHED
 
 
 class _Delta(Struct):
@@ -47,12 +50,12 @@ class _Choice(Struct):
 
 
 class _Details(Struct):
-    cached_tokens: int | None = None
+    cached_tokens: _Tokens | None = None
 
 
 class _Usage(Struct):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
+    prompt_tokens: _Tokens | None = None
+    completion_tokens: _Tokens | None = None
     prompt_tokens_details: _Details | None = None
 
 
@@ -140,15 +143,15 @@ class Reply:
             if usage.prompt_tokens_details:
                 self.cached_tokens = usage.prompt_tokens_details.cached_tokens
         if chunk.choices:
-            self._take(chunk.choices[0], now_us)
+            self._take(chunk.choices[0], now_us, bool(usage and usage.completion_tokens == 0))
 
-    def _take(self, choice: _Choice, now_us: int) -> None:
+    def _take(self, choice: _Choice, now_us: int, counts_no_token: bool) -> None:
         if choice.finish_reason in ("error", "abort"):
             raise ReplyError(STREAM_ERROR, f"finish_reason is {choice.finish_reason}")
-        text, opens = choice.text, False
+        text, opens = choice.text, counts_no_token
         if delta := choice.delta:
             text = delta.content or delta.reasoning or delta.reasoning_content
-            opens = bool(delta.role and not delta.tool_calls)
+            opens |= bool(delta.role and not delta.tool_calls)
         # A special token has no text. A chat's opening chunk, and llama.cpp's last, have no token.
         if text or choice.token_ids or not (opens or choice.finish_reason or self.is_finished):
             self.token_times_us.append(now_us)

@@ -58,6 +58,8 @@ class Body(Struct, kw_only=True):
     prompt_logprobs: int | None = None
     response_format: dict[str, Any] | None = None
     tool_choice: str | dict[str, Any] | None = None
+    function_call: str | dict[str, Any] | None = None
+    modalities: list[str] | None = None
     structured_outputs: Any = None
     guided_json: Any = None
     guided_regex: Any = None
@@ -115,6 +117,8 @@ def _unmodelled(body: Body) -> list[str]:
         "logprobs": body.logprobs is not None and body.logprobs is not False,
         "response_format": (body.response_format or {}).get("type", "text") != "text",
         "tool_choice": body.tool_choice not in (None, "none", "auto"),
+        "function_call": body.function_call not in (None, "none", "auto"),
+        "modalities": any(each != "text" for each in body.modalities or ()),
     }
     fields = [field for field, is_asked in checks.items() if is_asked]
     fields += [field for field in _NEVER_SET if getattr(body, field) is not None]
