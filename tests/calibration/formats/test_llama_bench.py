@@ -74,7 +74,7 @@ def test_a_gpu_is_the_device_only_if_it_holds_layers(folder):
     run = folder.one(on_gpus)
     assert run.keys["deployment.device"] == "NVIDIA L4"
     assert "deployment.cpu.cores" not in run.keys
-    assert said(run, "2 GPUs")
+    assert "It used a GPU" in run.fault
     assert folder.one(on_gpus | {"n_gpu_layers": 0}).keys["deployment.device"] == "AMD EPYC 9R14"
 
 
