@@ -58,7 +58,7 @@ def test_uneven_factors_predict_a_load_that_was_not_measured(truth, keys):
         return Case("", loaded, means)
 
     fitted = fit_factors([case(*sizes) for sizes in (*LOADS, (16, 4000, 200))])
-    other = case(4, 1000, 24)
+    other = case(4, 1000, 40)
     assert abs(other.errors_pct(Factors())["e2e"]) > 15
     assert abs(other.errors_pct(fitted)["e2e"]) < 4
 

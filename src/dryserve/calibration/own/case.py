@@ -61,7 +61,7 @@ class Case:
         ms = {metric: getattr(result, f"{metric}_ms").mean or _LEAST_MS for metric in METRICS}
         count, tokens = max(1, result.requests.completed), result.tokens
         replica_s = sum(pool.replica_seconds for pool in result.pools.values())
-        in_flight = count * ms["e2e"] / 1000 / replica_s  # Little's law.
+        in_flight = count * ms["e2e"] / 1000 / replica_s if replica_s else 0.0  # Little's law.
         load = Load(tokens.input / count, tokens.output / count, max(1.0, in_flight))
         return Prediction(ms, load, result.rejections | result.failures, result.requests.completed)
 
