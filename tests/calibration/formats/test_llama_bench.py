@@ -2,7 +2,7 @@ import csv
 import io
 
 import pytest
-from calibration.formats.files import latencies, lines, llama_row, said, without
+from calibration.formats.files import latencies, lines, llama_row, without
 
 ROWS = [llama_row(), llama_row(0, 100, 10**9), llama_row(500, 100, 11 * 10**8)]
 ONE = {"concurrency": 1, "requests": 1}
