@@ -5,6 +5,7 @@ from msgspec import Struct
 from dryserve.engine.cache_rules import CacheRules, cache_rules
 from dryserve.engine.kv_groups import FULL_ATTENTION, KvGroup
 from dryserve.engine.releases import Release, nearest_release
+from dryserve.scenario.mechanisms import Speculative
 
 
 class EngineSettings(Struct, frozen=True, kw_only=True):
@@ -31,6 +32,11 @@ class EngineSettings(Struct, frozen=True, kw_only=True):
     api_server_count: int = 1
     tokenizer_mode: str = "auto"
     control: str = "cpu"  # Or blink, whose policy then replaces the release's.
+    data_parallel_size: int = 1  # Each rank has the limits and the cache that are given here.
+    speculative: Speculative | None = None  # With its method.
+    max_loras: int = 0
+    max_cpu_loras: int = 0
+    max_lora_rank: int = 0
 
     @property
     def release(self) -> Release:

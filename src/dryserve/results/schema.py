@@ -37,6 +37,32 @@ class Kv(Struct, frozen=True):
     capacity_tokens: int
     prefix_hit_rate: float
     preemptions: int
+    # With offload: the parts of `prefix_hit_rate`, by device, host and disk.
+    tier_hit_rates: dict[str, float] = {}
+
+
+class Speculation(Struct, frozen=True, kw_only=True):
+    """Over the steps in which a request had drafts, as vLLM's metrics count them."""
+
+    tokens_per_step: float
+    acceptance_rate: float  # Accepted over drafted.
+
+
+class Disaggregated(Struct, frozen=True, kw_only=True):
+    """Of the completed requests that another replica prefilled."""
+
+    requests: int
+    transferred_gb: float
+    wait_ms: Latency  # From the end of the prefill until the decode side has room.
+    transfer_ms: Latency
+    link_busy: float  # The share of time in use, in the pool where it is highest.
+
+
+class LoraUse(Struct, frozen=True, kw_only=True):
+    adapters: int  # That were asked for.
+    loads_from_host: int
+    loads_from_disk: int
+    load_share: float  # Of the time of all steps.
 
 
 class Cost(Struct, frozen=True):
@@ -128,6 +154,8 @@ class PoolResult(Struct, frozen=True, kw_only=True):
     interruptions: int = 0
     spilled: int = 0  # Requests that overflowed into it.
     host: HostResult | None = None
+    role: str = "both"
+    nodes_per_replica: int = 1
 
 
 class ReplicaResult(Struct, frozen=True, kw_only=True):
@@ -197,6 +225,9 @@ class Result(Struct, frozen=True, kw_only=True):
     utilisation: Utilisation = Utilisation()
     carbon: Carbon | None = None
     host: HostResult | None = None  # Of the pool that `bottleneck` is about.
+    speculation: Speculation | None = None
+    disaggregation: Disaggregated | None = None
+    lora: LoraUse | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

@@ -9,10 +9,12 @@ from dryserve.errors import InputError
 from dryserve.scenario import policies
 from dryserve.scenario.choices import Choice, choose
 from dryserve.scenario.keys import checked_value
+from dryserve.scenario.mechanisms import Disaggregation
 from dryserve.scenario.plug_ins import Modules
 from dryserve.scenario.schema import FlowControl, Gateway
 
 _LLM_D_KEYS = ("scorers", "filters", "picker")
+_PREFILL_SCORERS = "disaggregation.prefill_scorers"
 _IN_EPP_CONFIG = (*_LLM_D_KEYS, "prefix_index", "saturation", "flow_control")
 
 
@@ -28,6 +30,8 @@ class GatewaySetup(Struct, frozen=True, kw_only=True):
     scrape_interval_ms: float
     retries: int
     warnings: list[str]
+    disaggregation: Disaggregation = Disaggregation()
+    prefill_scorers: list[Choice] | None = None  # None if they are the same as `scorers`.
 
     @property
     def choices(self) -> list[Choice]:
@@ -36,7 +40,7 @@ class GatewaySetup(Struct, frozen=True, kw_only=True):
         flow = self.flow_control
         orders = [flow.ordering, *(band.ordering for band in flow.bands)] if flow else []
         own_orders = [order for order in orders if order and order.code]
-        return [*single, *self.scorers, *self.filters, *own_orders]
+        return [*single, *self.scorers, *(self.prefill_scorers or ()), *self.filters, *own_orders]
 
     @property
     def weights(self) -> dict[str, float]:
@@ -73,11 +77,10 @@ def set_up_gateway(keys: Gateway) -> GatewaySetup:
         return choose(default if value is None else value, table, f"gateway.{key}", modules)
 
     scorers = policies.DEFAULT_WEIGHTS if keys.scorers is None else keys.scorers
+    split = keys.disaggregation or Disaggregation()
     setup = GatewaySetup(
         routing=chosen("routing", policies.ROUTERS, modules),
-        scorers=[
-            _scorer(name, value, modules) for name, value in scorers.items() if value is not None
-        ],
+        scorers=_scorers(scorers, "gateway.scorers", modules),
         filters=[
             choose(value, policies.FILTERS, f"gateway.filters.{index}")
             for index, value in enumerate(keys.filters or ())
@@ -90,13 +93,21 @@ def set_up_gateway(keys: Gateway) -> GatewaySetup:
         scrape_interval_ms=keys.scrape_interval_ms,
         retries=keys.retries,
         warnings=warnings,
+        disaggregation=split,
     )
+    if split.prefill_scorers is not None:
+        own = _scorers(split.prefill_scorers, f"gateway.{_PREFILL_SCORERS}", modules)
+        setup = replace(setup, prefill_scorers=own)
     return replace(setup, warnings=warnings + _unused_keys(written, setup))
 
 
-def _scorer(name: object, value: object, modules: Modules) -> Choice:
+def _scorers(given: dict[object, object], key: str, modules: Modules) -> list[Choice]:
+    return [_scorer(name, v, key, modules) for name, v in given.items() if v is not None]
+
+
+def _scorer(name: object, value: object, key: str, modules: Modules) -> Choice:
     """A section may have a `name` of its own, so that one scorer can be listed twice."""
-    place = f"gateway.scorers.{getattr(name, '__name__', None) or Path(str(name)).name}"
+    place = f"{key}.{getattr(name, '__name__', None) or Path(str(name)).name}"
     given = dict(value) if isinstance(value, dict) else {"weight": value}
     weight_place = f"{place}.weight" if isinstance(value, dict) else place
     weight = given.pop("weight", None)
@@ -133,6 +144,8 @@ def _unused_keys(keys: Gateway, setup: GatewaySetup) -> list[str]:
     warnings = []
     if setup.routing.name != "llm-d":
         unused = [f"gateway.{key}" for key in _LLM_D_KEYS if getattr(keys, key) is not None]
+        if keys.disaggregation and keys.disaggregation.prefill_scorers is not None:
+            unused.append(f"gateway.{_PREFILL_SCORERS}")
         unused += ["the profile in gateway.epp_config"] * bool(keys.epp_config)
         warnings += [f"Routing is {setup.routing.name}, which does not use {u}." for u in unused]
     detects = setup.admission.name == "saturation" or setup.flow_control

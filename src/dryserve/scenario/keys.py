@@ -16,7 +16,17 @@ _HOW_TO_GIVE = {
     "workload": " Give it a load: rate, concurrency, stages or trace.",
     "deployment.device": " Give one from `dryserve list devices`.",
 }
-_VLLM_NAMES = {"tensor_parallel_size": "tp", "quantization": "weight_dtype", "request_rate": "rate"}
+_VLLM_NAMES = {
+    "tensor_parallel_size": "tp",
+    "data_parallel_size": "dp",
+    "quantization": "weight_dtype",
+    "request_rate": "rate",
+    "speculative_config": "speculative",
+    "num_speculative_tokens": "tokens",
+    "kv_offloading_size": "kv_offload",
+    "enable_lora": "max_loras",
+    "kv_role": "role",
+}
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.000")
 
 
@@ -81,8 +91,6 @@ def _hint(name: str, section: str) -> str:
     if ":" in name:
         return " YAML needs a space after a colon."
     name = name.lower().replace("-", "_")
-    if name.startswith("speculat"):
-        return " Speculative decoding is not modelled, and Blink cannot do it at all."
     name = _VLLM_NAMES.get(name, name)
     siblings = [k.rpartition(".")[2] for k in _types() if k and k.rpartition(".")[0] == section]
     elsewhere = [key for key in _types() if f".{key}".endswith(f".{name}")]

@@ -104,19 +104,21 @@ def _read_file(path: Path) -> object:
     if isinstance(picker, str) and picker:
         data["gateway"]["epp_config"] = str(_beside(path.parent, picker))
     for section in data.keys() & {"deployment", "search"}:
-        data[section] = _with_profiles_in(path.parent, data[section], section)
+        data[section] = _with_files_in(path.parent, data[section], section)
     return data
 
 
-def _with_profiles_in(folder: Path, value: object, key: str) -> object:
+def _with_files_in(folder: Path, value: object, key: str) -> object:
     if isinstance(value, dict):
         return {
-            k: _with_profiles_in(folder, v, str(k).rpartition(".")[2]) for k, v in value.items()
+            k: _with_files_in(folder, v, str(k).rpartition(".")[2]) for k, v in value.items()
         }
     if isinstance(value, list):
-        return [_with_profiles_in(folder, item, key) for item in value]
+        return [_with_files_in(folder, item, key) for item in value]
     if isinstance(value, str) and value and is_profile(key, value):
         return str(_beside(folder, value))
+    if isinstance(value, str) and key == "model" and (config := local_config(value, folder)):
+        return str(config.absolute())  # A draft model.
     return value
 
 

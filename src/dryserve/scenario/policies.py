@@ -96,6 +96,7 @@ SCORERS: Table = {
     "token-load-scorer": TokenScore,
     "no-hit-lru-scorer": Plain,
     "session-affinity-scorer": Plain,
+    "lora-affinity-scorer": Plain,
 }
 DETECTORS: Table = {"utilization-detector": Utilization, "concurrency-detector": Concurrency}
 FILTERS: Table = {

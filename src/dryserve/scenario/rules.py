@@ -1,6 +1,7 @@
 """The rules that span several keys of a scenario."""
 
 from dryserve.errors import InputError, did_you_mean
+from dryserve.scenario.role_rules import check_roles
 from dryserve.scenario.schema import (
     MAX_REQUESTS,
     MAX_TURNS,
@@ -48,6 +49,7 @@ def check(scenario: Scenario) -> None:
         if name in names:
             raise InputError(f"{place}.name: two streams are called {name}.")
         names.add(name)
+    check_roles(scenario)
 
 
 def _check_load(stream: Workload, place: str) -> None:

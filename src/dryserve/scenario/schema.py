@@ -8,6 +8,17 @@ from msgspec import Meta
 from dryserve.scenario.buying import Buy, Overflow, Owned, Spot
 from dryserve.scenario.cpu import CpuShare
 from dryserve.scenario.host import HostKeys
+from dryserve.scenario.mechanisms import (
+    Adapters,
+    Bandwidth,
+    Disaggregation,
+    KvOffload,
+    Lora,
+    LoraRank,
+    Network,
+    Role,
+    Speculative,
+)
 from dryserve.scenario.pim import PimSystem
 from dryserve.scenario.rate_range import RateRange
 from dryserve.scenario.values import (
@@ -39,7 +50,15 @@ WeightDtype = Literal["bf16", "fp16", "fp8", "int8", "int4", "mxfp4", "nvfp4", "
 Preset = Literal["chat", "code", "rag", "reasoning", "summarising"]
 EngineName = Literal["vllm", "sglang", "trtllm", "llama.cpp"]
 Remedy = Literal["as-is", "more-cores", "reserved-cores", "blink"]
-KvCacheDtype = Literal["auto", "fp8", "fp8_e4m3", "fp8_e5m2"]
+CompressedKv = Literal[
+    "nvfp4",
+    "int4_per_token_head",
+    "turboquant_k8v4",
+    "turboquant_4bit_nc",
+    "turboquant_k3v4_nc",
+    "turboquant_3bit_nc",
+]
+KvCacheDtype = Literal["auto", "fp8", "fp8_e4m3", "fp8_e5m2", CompressedKv]
 
 
 class Lengths(Section, frozen=True, kw_only=True):
@@ -144,6 +163,7 @@ class Workload(Section, frozen=True, kw_only=True):
     pool: Text | None = None
     slo: Slo | None = None
     loop: bool | None = None
+    lora: Lora | None = None
 
 
 class Engine(Section, frozen=True, kw_only=True):
@@ -172,6 +192,10 @@ class Engine(Section, frozen=True, kw_only=True):
     enforce_eager: bool = False
     api_server_count: Annotated[int, Meta(ge=1, le=256)] = 1
     tokenizer_mode: Literal["auto", "slow"] = "auto"
+    speculative: Speculative | None = None
+    max_loras: Annotated[int, Meta(ge=1, le=4096)] | None = None
+    max_cpu_loras: Adapters | None = None
+    max_lora_rank: LoraRank | None = None
 
 
 class Autoscaling(Section, frozen=True, kw_only=True):
@@ -221,6 +245,11 @@ class Deployment(Section, frozen=True, kw_only=True):
     overflow: Overflow | None = None
     host: HostKeys = HostKeys()
     calibration: Text | None = None
+    role: Role = "both"
+    dp: Annotated[int, Meta(ge=1, le=1024)] = 1
+    network: Network = Network()
+    kv_offload: KvOffload | None = None
+    lora_load_gb_per_s: Bandwidth | None = None
 
     @property
     def first_replicas(self) -> int:
@@ -266,6 +295,7 @@ class Gateway(Section, frozen=True, kw_only=True):
     epp_config: Text | None = None
     scrape_interval_ms: Annotated[float, Meta(ge=1, le=3_600_000)] = 50.0
     retries: Annotated[int, Meta(ge=0, le=100)] = 0
+    disaggregation: Disaggregation | None = None
 
 
 class Prices(Section, frozen=True, kw_only=True):
@@ -290,6 +320,9 @@ class Search(Section, frozen=True, kw_only=True):
     engines: Choices[EngineName] | None = None
     rates: RateRange | Choices[Positive] | None = None
     remedies: Choices[Remedy] | None = None  # For a GPU's host.
+    roles: Choices[Literal["mixed", "split"]] | None = None
+    dp: Choices[Count] | None = None
+    max_nodes: Annotated[int, Meta(ge=1, le=128)] | None = None  # Of one replica.
 
 
 class Scenario(Section, frozen=True, kw_only=True):
