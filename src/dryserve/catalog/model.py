@@ -4,8 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from dryserve.catalog.kv_formats import COMPRESSED, compressed_head_bytes
 from dryserve.catalog.mechanisms import Experts, Latent, Recurrent, Window
-from dryserve.scenario.schema import WeightDtype
+from dryserve.scenario.schema import CompressedKv, WeightDtype
 
 # The narrow formats add scales to each group of weights.
 BYTES_PER_WEIGHT: dict[str, float] = {
@@ -52,7 +53,7 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     weight_only: bool = False  # The checkpoint keeps activations in 16 bits, whatever the GPU.
     scale_group: int = 0  # Weights along a row that share a scale, if not the whole row.
     symmetric: bool = False  # Its int4 groups have no zero point.
-    kv_dtype: Literal["16-bit", "fp8"] = "16-bit"  # What kv_cache_dtype "auto" gives.
+    kv_dtype: Literal["16-bit", "fp8", CompressedKv] = "16-bit"  # What kv_cache_dtype "auto" gives.
     source: str = ""
     pooling: Literal["embed", "score"] | None = None  # An encoder's output. It has no LM head.
     table_weights: int = (
@@ -184,6 +185,11 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def layer_kv_bytes(self, tp: int = 1) -> int:
         """Of one token, in one attention layer on one GPU, without a sparse indexer's key."""
+        if self.kv_dtype in COMPRESSED:
+            each = compressed_head_bytes(
+                self.kv_dtype, self.head_dim, self.layers, self.recurrent is not None
+            )
+            return round(self.kv_heads_per_gpu(tp) * each)
         element_bytes = 1 if self.kv_dtype == "fp8" else 2
         if self.latent:
             return (self.latent.rank + self.latent.rope_dim) * element_bytes

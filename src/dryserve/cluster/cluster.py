@@ -53,12 +53,14 @@ class Cluster(Service):
 
     def _step(self, pod: Pod, replica: Replica) -> None:
         gateway, scheduler = self.gateway, replica.scheduler
-        self._publish(pod, replica)  # vLLM sends a step's KV events with its output.
+        self._publish(pod)  # vLLM sends a step's KV events with its output.
         while replica.wake_us <= self.clock.now_us:
             replica.step()
         self.agenda.move_first(replica.wake_us)
         if replica.wake_us == NEVER:
-            self._publish(pod, replica)
+            self._publish(pod)
+        if replica.connectors:
+            gateway.dispatcher.move_kv(pod, replica)
         if scheduler.started:
             for request in scheduler.started:
                 gateway.note_first_token(request, pod)
@@ -68,12 +70,14 @@ class Cluster(Service):
                 gateway.end(gateway.flights[request.id])
             replica.finished.clear()
 
-    def _publish(self, pod: Pod, replica: Replica) -> None:
-        if self.fleet.publishes_kv_events:
-            cache, index = replica.scheduler.pool.cache, self.gateway.dispatcher.index
-            if cache.events and isinstance(index, PreciseIndex):
-                index.publish(pod.endpoint, cache.events, self.clock.now_us)
-                cache.events = []
+    def _publish(self, pod: Pod) -> None:
+        index = self.gateway.dispatcher.index
+        if self.fleet.publishes_kv_events and isinstance(index, PreciseIndex):
+            for events in (pod.events, pod.host_events):
+                if events:
+                    on_host = events is pod.host_events
+                    index.publish(pod.endpoint, events.copy(), self.clock.now_us, on_host)
+                    events.clear()
 
     def _reach(self, now_us: i64) -> None:
         """Scrapes and samples need no events: nothing has changed since they fell due."""

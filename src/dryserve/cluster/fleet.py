@@ -78,9 +78,10 @@ class Fleet:
 
     def _new_pod(self, pool: Pool) -> Pod:
         settings, name = pool.server.settings, f"{pool.name}-{len(pool.pods)}"
-        blocks = settings.num_gpu_blocks
+        blocks = settings.num_gpu_blocks * settings.data_parallel_size
         endpoint = Endpoint(len(self.pods), name, pool.name, settings.block_size, blocks)
-        endpoint.capacity_tokens = settings.capacity_tokens
+        endpoint.capacity_tokens = settings.replica_capacity_tokens
+        endpoint.role, endpoint.max_adapters = pool.keys.role, settings.max_loras
         pod = Pod(endpoint, self.clock.now_us)
         for pods in (self.pods, self.held, pool.pods):
             pods.append(pod)
@@ -93,14 +94,14 @@ class Fleet:
 
     def _make_ready(self, pod: Pod) -> None:
         pool = self.pools[pod.endpoint.pool]
-        replica = pool.new_replica(self.keep_steps)
+        replica = pool.new_replica(self.keep_steps, pod.endpoint.index)
         if not replica.threads.cores.are_quiet:
             replica.threads.cores.begin(
                 self.clock.start_us, pool.seed * 65_537 + pod.endpoint.index
             )
         replica.tally.gaps = self.gaps
         if self.publishes_kv_events:
-            replica.scheduler.pool.cache.events = []
+            pod.listen(replica)
         pod.replica, pod.tally, pod.ready_us = replica, replica.tally, self.clock.now_us
         pod.scrape(pod.ready_us)
         self.on_ready(pod)

@@ -58,6 +58,7 @@ class Flight:
         query.priority = request.priority
         query.stream = request.stream_name
         query.session = request.session
+        query.adapter = request.cache_salt
         query.pool = query.rota = tenant.lane.name
         query.ttft_target_ms = tenant.ttft_target_ms
         query.deadline_us = min(i64(NEVER), request.arrival_us + tenant.timeout_us)
@@ -70,7 +71,7 @@ class Flight:
 
     def show_prefix(self) -> None:
         """Only as far as the prompt goes: a session's segments would give its answer away."""
-        key = 0
+        key = self.request.cache_salt
         tokens: i64 = 0
         prompt = self.request.input_tokens
         for segment, length in self.request.segments:

@@ -48,6 +48,7 @@ class Gateway:
         self._next_try_us: i64 = NEVER
         dispatcher.fleet.on_change = self._refresh_lanes
         dispatcher.fleet.on_end = self._forget
+        dispatcher.on_refused = self.end
 
     def receive(self, request: Request) -> None:
         flight = self.flights[request.id] = Flight(request, self.tenants[request.stream_index])
@@ -158,6 +159,7 @@ class Gateway:
 
     def _refresh_lanes(self) -> None:
         pods = self.dispatcher.fleet.open
+        self.dispatcher.refresh()
         for lane in self.lanes:
             had_some = bool(lane.endpoints)
             lane.refresh(pods)
@@ -177,7 +179,8 @@ class Gateway:
         """A pod has ended. Any request that it still had starts again, or fails."""
         if self.dispatcher.index is not None:
             self.dispatcher.index.forget(pod.endpoint)
-        for flight in [flight for flight in self.flights.values() if flight.pod is pod]:
+        is_on = self.dispatcher.is_on
+        for flight in [flight for flight in self.flights.values() if is_on(flight, pod)]:
             request = flight.request
             if flight.retries == self.most_retries:
                 request.fail("replica-lost", self.clock.now_us)
@@ -188,5 +191,7 @@ class Gateway:
             self.retries += 1
             request.first_token_us = NEVER
             request.served_tokens = request.cached_tokens = 0
+            request.prefill = None
+            request.load = None
             self.dispatcher.look_up(flight)
             self._forward(flight)

@@ -17,7 +17,7 @@ def tenants_of(
 ) -> list[Tenant]:
     by_name = {pool.name: pool for pool in pools}
     lanes = {p.name: Lane(p.name, [by_name[name] for name in p.chain]) for p in pools}
-    lanes[""] = Lane("", pools)
+    lanes[""] = Lane("", [pool for pool in pools if pool.keys.role != "prefill"])
     holds_back = setup.flow_control or setup.admission.name == "saturation"
     ceiling = setup.flow_control.ceiling if setup.flow_control else 1.0
     for lane in lanes.values():

@@ -2,6 +2,7 @@
 
 from mypy_extensions import i64
 
+from dryserve.cluster.policies.precise_index import Event
 from dryserve.cluster.policies.view import Endpoint
 from dryserve.engine.replica import Replica
 from dryserve.engine.tally import Tally
@@ -19,6 +20,9 @@ class Pod:
         self.closed_us: i64 = NEVER  # When it stopped taking requests.
         self.end_us: i64 = NEVER
         self.wake_us: i64 = NEVER  # While it is on the agenda.
+        # Its KV events since they were last published: of host memory, and of the device and disk.
+        self.host_events: list[Event] = []
+        self.events: list[Event] = []
 
     @property
     def is_open(self) -> bool:
@@ -30,8 +34,27 @@ class Pod:
         endpoint.scraped_us = time_us
         endpoint.waiting = replica.shown_waiting
         endpoint.running = replica.shown_running
-        usable = float(replica.scheduler.pool.usable)
+        usable = float(replica.scheduler.usable_blocks)
         endpoint.kv_usage = 1 - float(replica.shown_free_blocks) / usable
+        if endpoint.max_adapters:
+            self._scrape_adapters(replica)
+
+    def listen(self, replica: Replica) -> None:
+        for rank in replica.scheduler.ranks():
+            rank.pool.cache.events = self.events
+            offload = None if rank.connector is None else rank.connector.offload
+            if offload is not None:
+                for store in offload.stores:
+                    store.cache.events = self.host_events if store is offload.host else self.events
+
+    def _scrape_adapters(self, replica: Replica) -> None:
+        endpoint = self.endpoint
+        endpoint.running_adapters, endpoint.waiting_adapters = set(), set()
+        for rank in replica.scheduler.ranks():
+            if rank.adapters is not None:
+                running, waiting = rank.adapters.shown(rank.running)
+                endpoint.running_adapters.update(running)
+                endpoint.waiting_adapters.update(waiting)
 
 
 class Agenda:

@@ -2,23 +2,27 @@
 
 from typing import TYPE_CHECKING
 
+from dryserve.catalog.devices import Gpu
 from dryserve.catalog.model import GGUF_FORMATS, Model
 from dryserve.cluster.billing import Billing
 from dryserve.cluster.pod import Pod
 from dryserve.cluster.room import Room, room_of
 from dryserve.cluster.spot import SpotTerms
 from dryserve.engine.any_server import start_any_server
+from dryserve.engine.mechanism_notes import mechanism_notes, mechanisms_in_use
 from dryserve.engine.new_replica import new_replica
 from dryserve.engine.replica import Replica
 from dryserve.hardware.gpu.constants import Constants
 from dryserve.hardware.step import BatchShape
 from dryserve.scenario.buying_rules import check_buying, overflow_chain
 from dryserve.scenario.factors import Factors
+from dryserve.scenario.role_rules import is_split
 from dryserve.scenario.schema import ColdStart, Scenario
 from dryserve.workload.request import US_PER_S
 
 if TYPE_CHECKING:
     from dryserve.engine.calibrated import Applied
+    from dryserve.engine.fittings import Fittings
 
 # Both assumed. The first covers a node, the image and the engine's own start.
 _PROVISION_S = 60.0
@@ -45,6 +49,11 @@ class Pool:
             self.assumptions.append(
                 f"Steps take {self.keys.slowdown:g} times as long ({self.place}.slowdown)."
             )
+        self.fittings = self._fittings(is_split(scenario))
+        notes, warnings = mechanism_notes(scenario, index, self.server)
+        self.assumptions += notes
+        self.warnings += warnings
+        self.unvalidated = mechanisms_in_use(scenario, index, self.server)
         self.billing = Billing(
             self.keys, self.place, self.server, scenario.prices, self.timer.idle_watts
         )
@@ -84,6 +93,12 @@ class Pool:
         return min(self.peak_replicas, self.most_replicas) - self.spot.kept_out
 
     @property
+    def link_gbit_per_s(self) -> float:
+        """Of one replica."""
+        is_gpu = isinstance(self.server.device, Gpu)
+        return self.keys.network.gbit_per_s * (self.server.device_count if is_gpu else 1)
+
+    @property
     def is_interrupted(self) -> bool:
         return self.spot is not None and self.spot.interrupts
 
@@ -91,8 +106,12 @@ class Pool:
     def may_lose_replicas(self) -> bool:
         return bool(self.keys.losses) or self.is_interrupted
 
-    def new_replica(self, keep_steps: bool = False) -> Replica:
-        return new_replica(self.server, self.timer, self.host, keep_steps)
+    def new_replica(self, keep_steps: bool = False, index: int = 0) -> Replica:
+        """`index` is its place in the fleet, and gives it random numbers of its own."""
+        replica = new_replica(self.server, self.timer, self.host, keep_steps)
+        if self.fittings:
+            self.fittings.fit(replica, self.seed * 65_537 + index)
+        return replica
 
     def prefill_tokens_per_s(self) -> float:
         """Of one replica, on one prompt that fills a step."""
@@ -101,7 +120,16 @@ class Pool:
             self.server.settings.max_num_batched_tokens, self.server.settings.max_model_len
         )
         shape.add(tokens, tokens)
-        return tokens * self.server.layout.pp / self.timer.price(shape, 0)[0]
+        layout = self.server.layout
+        return tokens * layout.pp * layout.dp / self.timer.price(shape, 0)[0]
+
+    def _fittings(self, splits: bool) -> "Fittings | None":
+        settings = self.server.settings
+        if not (splits or self.keys.kv_offload or settings.speculative or settings.max_loras):
+            return None
+        from dryserve.engine.fittings import Fittings  # Kept out of start-up.
+
+        return Fittings(self.server, self.keys, self.place, splits)
 
     def _calibrate(self, factors: Factors | None) -> None:
         from dryserve.engine.calibrated import calibrated, with_factors  # Kept out of start-up.

@@ -50,9 +50,11 @@ class Sampler:
         for pod in self.fleet.held:
             if pod.replica is not None:
                 scheduler = pod.replica.scheduler
-                running += len(scheduler.running)
-                waiting += float(pod.endpoint.in_flight) - len(scheduler.running)
-                usage += 1 - float(scheduler.pool.free) / float(scheduler.pool.usable)
+                running += float(scheduler.running_count())
+                waiting -= float(scheduler.running_count())
+                if pod.endpoint.role != "prefill":  # Its requests are a decode replica's too.
+                    waiting += float(pod.endpoint.in_flight)
+                usage += scheduler.kv_usage()
                 engines += 1
         queued = float(sum([len(lane.queued) for lane in self.lanes]))
         held, ready = float(len(self.fleet.held)), float(len(self.fleet.open))

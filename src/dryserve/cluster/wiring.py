@@ -3,6 +3,8 @@
 import math
 from functools import partial
 
+from msgspec.structs import replace
+
 from dryserve.cluster.autoscaler import Autoscaler
 from dryserve.cluster.clock import Clock
 from dryserve.cluster.cluster import Cluster
@@ -13,10 +15,13 @@ from dryserve.cluster.flow_control import Queues
 from dryserve.cluster.gateway import Gateway
 from dryserve.cluster.interrupter import Interrupter
 from dryserve.cluster.lanes import tenants_of
+from dryserve.cluster.pairing import check_pairs
 from dryserve.cluster.policies.assembly import Assembly
+from dryserve.cluster.policies.prefix_index import PrefixIndex
 from dryserve.cluster.pool import Pool
 from dryserve.engine.host_threads import HostThreads
 from dryserve.scenario.gateway_setup import GatewaySetup
+from dryserve.scenario.role_rules import is_split
 from dryserve.scenario.schema import Scenario
 from dryserve.workload.request import NEVER, US_PER_S
 
@@ -26,6 +31,7 @@ _BLIND_TO_ANSWERS = {
     *("always", "token-bucket", "saturation", "utilization-detector"),
     *("prefix-cache-scorer", "queue-scorer", "kv-cache-utilization-scorer"),
     *("running-requests-size-scorer", "load-aware-scorer", "no-hit-lru-scorer"),
+    "lora-affinity-scorer",
 }
 
 
@@ -45,7 +51,7 @@ def build_cluster(
         parts.admission(scenario, usual_tokens_per_s(pools)),
         Queues(setup.flow_control, parts.detector, parts.ordering) if setup.flow_control else None,
         parts.router(),
-        Dispatcher(fleet, index, parts.watchers),
+        _dispatcher(scenario, setup, fleet, index, parts),
     )
     fleet.on_ready = Interrupter(fleet, scenario.seed).watch
     scalers = {}
@@ -65,6 +71,7 @@ def build_cluster(
             lane.spillway.wake = lambda pool: fleet.clock.at(fleet.clock.now_us, scalers[pool].wake)
     # Draining and overflow both follow the requests in flight.
     counts_answers = scalers or any(pool.is_interrupted or pool.keys.overflow for pool in pools)
+    counts_answers = counts_answers or is_split(scenario)  # A prefill's end starts a decode.
     # Where threads compete, a request's intake depends on the steps before it.
     competes = not all(HostThreads(pool.host).cores.are_quiet for pool in pools)
     return Cluster(
@@ -72,8 +79,26 @@ def build_cluster(
     )
 
 
+def _dispatcher(
+    scenario: Scenario,
+    setup: GatewaySetup,
+    fleet: Fleet,
+    index: PrefixIndex | None,
+    parts: Assembly,
+) -> Dispatcher:
+    if not is_split(scenario):
+        return Dispatcher(fleet, index, parts.watchers)
+    from dryserve.cluster.relay import Relay  # Kept out of start-up.
+
+    check_pairs(list(fleet.pools.values()), setup)
+    scorers = setup.scorers if setup.prefill_scorers is None else setup.prefill_scorers
+    for_prefills = Assembly(replace(setup, scorers=scorers), scenario.seed, "prefill")
+    return Relay(fleet, index, parts, for_prefills, setup.disaggregation)
+
+
 def usual_tokens_per_s(pools: list[Pool]) -> int:
     """What a token bucket lets through unless it is told."""
+    pools = [pool for pool in pools if pool.keys.role == "prefill"] or pools
     peak = sum(pool.prefill_tokens_per_s() * max(1, pool.keys.first_replicas) for pool in pools)
     return math.ceil(_BUCKET_SHARE * peak)
 
@@ -82,6 +107,7 @@ def _reads_index(setup: GatewaySetup, pools: list[Pool]) -> bool:
     has_choice = len(pools) > 1 or pools[0].keys.first_replicas > 1 or pools[0].keys.autoscaling
     return bool(
         (has_choice and setup.routing.name == "llm-d")
+        or any(pool.keys.role == "prefill" for pool in pools)
         or any(c.code or c.name in ("slo-aware", "concurrency-detector") for c in setup.choices)
     )
 

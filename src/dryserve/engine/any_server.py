@@ -9,6 +9,7 @@ from dryserve.catalog.model import GGUF_FORMATS, Model
 from dryserve.catalog.models import find_model
 from dryserve.catalog.pims import Pim
 from dryserve.catalog.rental import Rental
+from dryserve.engine.combinations import check_combinations
 from dryserve.engine.encoder import check_kind_of_model
 from dryserve.engine.host import HostCosts
 from dryserve.engine.host_setup import HOST_FLAGS
@@ -67,6 +68,7 @@ def start_any_server(scenario: Scenario, pool: int = 0) -> tuple[AnyServer, list
     device = find_device(deployment.device, f"{place}.device")
     _check_kind(deployment, device, place)
     check_kind_of_model(model, deployment, place)
+    check_combinations(scenario, pool, model, device)
     if isinstance(device, Gpu):
         return start_server(scenario, pool)
     try:

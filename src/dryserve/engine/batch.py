@@ -1,9 +1,13 @@
 """The work of one step."""
 
+from typing import Final
+
 from mypy_extensions import i64, mypyc_attr
 
 from dryserve.engine.sequence import Sequence
 from dryserve.hardware.step import BatchShape
+
+_NO_DRAFTS: Final[list[i64]] = []  # Shared, so that most batches make no list.
 
 
 @mypyc_attr(acyclic=True)
@@ -19,6 +23,9 @@ class Batch:
         self.short_of_slots = False
         self.graph_tokens: i64 = 0
         self.end_us: i64 = 0
+        self.drafts = _NO_DRAFTS  # Of each sequence.
+        self.load_us: i64 = 0  # Of adapters, before it can run.
+        self.of_ranks: tuple[Batch, ...] = ()
 
     def add(self, sequence: Sequence, tokens: i64) -> None:
         self.sequences.append(sequence)
@@ -40,6 +47,17 @@ class Batch:
             self.sequences.extend(sequences)
         else:
             self.sequences = sequences
+
+    def join(self, rank: "Batch") -> None:
+        """Takes in the batch of the next data-parallel rank. Only each rank's own is priced."""
+        self.of_ranks = (*self.of_ranks, rank)
+        self.sequences.extend(rank.sequences)
+        self.preempted = (*self.preempted, *rank.preempted)
+        self.budget = min(self.budget, rank.budget)
+        self.load_us = max(self.load_us, rank.load_us)
+        self.short_of_blocks |= rank.short_of_blocks
+        self.short_of_slots |= rank.short_of_slots
+        self.shape.join(rank.shape)
 
     def measure_local(self, reach: i64, chunked: bool) -> None:
         """A pass of its own, so that models with no window pay nothing for it."""

@@ -20,8 +20,10 @@ class BlockPool(Pool):
         if not self.caching:
             return 0
         if not sequence.extents:
-            sequence.extents = extents_of(sequence.request, self.block_size)
+            sequence.extents = extents_of(sequence.request, self.block_size, self.hashes_ahead)
         hit = self.cache.longest_hit(sequence.extents, 0, (sequence.known - 1) // self.block_size)
+        if self.drops and hit:
+            hit = self.cache.longest_hit(sequence.extents, 0, hit[-1].end - self.drops)
         self._hit = hit
         self._hit_blocks = hit[-1].end if hit else i64(0)
         return self._hit_blocks * self.block_size

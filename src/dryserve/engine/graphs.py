@@ -32,11 +32,20 @@ def graphs_for(
 ) -> tuple[list[int], list[int]]:
     """For steps with a prefill in them, which may have none, and for steps that only decode."""
     seqs, budget = settings.max_num_seqs, settings.max_num_batched_tokens
-    if release.graphs_hold_prefills:
-        blackwell = release.has_blackwell_graphs and gpu_family == "blackwell"
-        return graph_sizes(seqs, budget, blackwell, settings.max_cudagraph_capture_size)
-    largest = min(seqs, budget, _MAX_DECODE_ONLY_SEQS)
-    return [], sorted({*_grid(_DECODE_ONLY[release.engine], largest), largest})
+    each = 1 + settings.draft_tokens  # Of a decode.
+    if not release.graphs_hold_prefills:
+        most = min(seqs, budget // each, _MAX_DECODE_ONLY_SEQS)
+        return [], _decode_sizes(_DECODE_ONLY[release.engine], most, each)
+    blackwell = release.has_blackwell_graphs and gpu_family == "blackwell"
+    mixed, decode = graph_sizes(seqs * each, budget, blackwell, settings.max_cudagraph_capture_size)
+    if each > 1 and release.graphs_hold_drafts:
+        most = min(seqs, budget // each, _MAX_TOKENS)
+        decode = sorted({*decode, *_decode_sizes(_STANDARD, most, each)})
+    return mixed, decode
+
+
+def _decode_sizes(strides: tuple[tuple[int, int], ...], most_seqs: int, each: int) -> list[int]:
+    return [each * seqs for seqs in sorted({*_grid(strides, most_seqs), most_seqs})]
 
 
 def graph_sizes(

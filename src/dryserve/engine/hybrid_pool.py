@@ -34,10 +34,12 @@ class HybridPool(Pool):
         if not self.caching:
             return 0
         if not sequence.extents:
-            sequence.extents = extents_of(sequence.request, self.block_size)
+            sequence.extents = extents_of(sequence.request, self.block_size, self.hashes_ahead)
         sequence.prompt_blocks = sequence.known // self.block_size
         sequence.resend_blocks = (sequence.known - 1) // self.block_size
         longest = end = self.managers[0].find(sequence.extents, sequence.resend_blocks)
+        if self.drops and end:
+            end = self.managers[0].find(sequence.extents, end - self.drops)
         # A shorter hit needs other window blocks, so go round until all groups agree.
         agreed: i64 = 1
         index: i64 = 0
@@ -85,6 +87,16 @@ class HybridPool(Pool):
             slots = min(slots, managers[index].extend(lists[index], sequence, tokens))
         sequence.slots = slots
         return True
+
+    def receive(self, sequence: Sequence, tokens: i64) -> i64:
+        """Of a window, only the blocks that its last token reads."""
+        for manager, held in zip(self.managers, sequence.block_lists, strict=True):
+            first = manager.first_needed(tokens - 1)
+            if first > held.end:
+                held.release_before(held.end, False)
+                held.first = held.end = first
+        sequence.computed = sequence.scheduled_tokens = 0  # So that no window moves meanwhile.
+        return super().receive(sequence, tokens)
 
     def cache_full_blocks(self, sequence: Sequence, tokens: i64) -> None:
         full = min(tokens // self.block_size, sequence.prompt_blocks)

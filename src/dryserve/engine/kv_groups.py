@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from dryserve.catalog.drafters import Drafter
 from dryserve.catalog.model import Model
 from dryserve.engine.cache_rules import CacheRules, cache_rules
 from dryserve.engine.releases import Release
@@ -62,7 +63,12 @@ class KvLayout(Struct, frozen=True, kw_only=True):
 
 
 def kv_layout(
-    model: Model, layout: Layout, block_size: int, release: Release, prefix_caching: bool | None
+    model: Model,
+    layout: Layout,
+    block_size: int,
+    release: Release,
+    prefix_caching: bool | None,
+    drafter: Drafter | None = None,
 ) -> KvLayout:
     """`prefix_caching` is the user's flag, or None for the release's default for this model.
 
@@ -70,9 +76,7 @@ def kv_layout(
     releases with prefix caching off though it was asked for. The caller should say so.
     """
     rules = cache_rules(release.engine, release.version)
-    token_bytes = model.layer_kv_bytes(layout.tp)
-    if model.latent and model.latent.indexer:
-        token_bytes += model.latent.indexer.bytes_per_token
+    token_bytes = _token_bytes(model, layout.tp)
     page_bytes = block_size * token_bytes
     if model.recurrent:
         state_bytes = model.recurrent.state_bytes(layout.tp)
@@ -99,12 +103,22 @@ def kv_layout(
     # The kinds of layer alternate, so each stage has its share of every group.
     stage_layers = _ceil_div(model.layers, layout.pp)
     pages = _ceil_div(group_layers * stage_layers, model.layers)
+    block_bytes = pages * page_bytes
+    if drafter:  # Its layers join the groups with full attention, and all blocks are one size.
+        added = drafter.model.layers * block_size * _token_bytes(drafter.model, layout.tp)
+        block_bytes += added // groups[0].count
     return KvLayout(
         block_size=block_size,
-        block_bytes=pages * page_bytes,
+        block_bytes=block_bytes,
         groups=groups,
         prefix_caching=prefix_caching is not False,
     )
+
+
+def _token_bytes(model: Model, tp: int) -> int:
+    """In one layer on one GPU."""
+    indexer = model.latent.indexer if model.latent else None
+    return model.layer_kv_bytes(tp) + (indexer.bytes_per_token if indexer else 0)
 
 
 def _layers_by_kind(model: Model, rules: CacheRules) -> dict[Kind, int]:

@@ -18,4 +18,8 @@ def new_replica(server: AnyServer, timer: Timer, host: HostCosts, keep_steps: bo
         from dryserve.engine.blink.replica import BlinkReplica
 
         return BlinkReplica(server.settings, timer, keep_steps, host)
+    if server.settings.data_parallel_size > 1:
+        from dryserve.engine.ranks import RankedReplica
+
+        return RankedReplica(server.settings, timer, family, keep_steps, host)
     return Replica(server.settings, timer, family, keep_steps, host)

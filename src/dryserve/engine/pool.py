@@ -24,6 +24,9 @@ class Pool:
         self.queue = FreeQueue(self.usable, unhashed_to_front)
         self.cache = PrefixCache(1)  # With several groups, that of the first.
         self.cuts_chunks = False  # Whether `cut` can shorten anything.
+        # A draft head's KV depends on the next token: a hash covers it, or a hit drops a block.
+        self.hashes_ahead: i64 = int(settings.has_draft_head and settings.release.hashes_next_token)
+        self.drops: i64 = int(settings.has_draft_head) - self.hashes_ahead
 
     @property
     def free(self) -> i64:
@@ -56,6 +59,12 @@ class Pool:
     @abstractmethod
     def release(self, sequence: Sequence) -> None:
         """Last block first, so that a prompt's tail is evicted before its head."""
+
+    def receive(self, sequence: Sequence, tokens: i64) -> i64:
+        """Gives it the blocks that a load of its first `tokens` fills, and says how many."""
+        free = self.free
+        self.grow(sequence, tokens)
+        return free - self.free
 
     def cut(self, sequence: Sequence, start: i64, tokens: i64) -> i64:
         """How much of a chunk of `tokens` from `start` may run in one step. It can be none."""

@@ -73,16 +73,19 @@ def segment_key(key_before: int, tokens_before: i64, segment: int) -> int:
     return abs(hash((key_before, tokens_before, segment)))
 
 
-def extents_of(request: Request, block_size: i64) -> list[Extent]:
+def extents_of(request: Request, block_size: i64, ahead: i64 = 0) -> list[Extent]:
+    """A block's hash may also cover the `ahead` tokens after it."""
     extents = []
-    key = 0
+    key = request.cache_salt
+    first: i64 = 0
     tokens: i64 = 0
     for segment, length in request.segments:
         key = segment_key(key, tokens, segment)
-        first = tokens // block_size
         tokens += length
-        if tokens // block_size > first:
-            extents.append(Extent(key, tokens // block_size))
+        end = (tokens - ahead) // block_size
+        if end > first:
+            extents.append(Extent(key, end))
+            first = end
     extents.append(Extent(-1 - request.id, NEVER))  # Its own tokens.
     return extents
 

@@ -2,13 +2,14 @@
 
 from msgspec.structs import replace
 
+from dryserve.catalog.kv_formats import COMPRESSED
 from dryserve.catalog.model import BYTES_PER_WEIGHT, GGUF_FORMATS, Model
-from dryserve.engine.layouts import expert_groups_that_work
+from dryserve.engine.layouts import expert_groups_that_work, fills_nodes
 from dryserve.engine.releases import Release
 from dryserve.engine.settings import EngineSettings
 from dryserve.engine.sizing import SHORTEST_MODEL_LEN, Launch, attempt
 from dryserve.errors import InputError
-from dryserve.hardware.gpu.layout import GPUS_PER_NODE, Layout
+from dryserve.hardware.gpu.layout import Layout
 from dryserve.scenario.schema import Engine
 
 _KEY = "deployment.engine"
@@ -27,7 +28,35 @@ def check_flags(launch: Launch) -> None:
             f"deployment.weight_dtype to one of {others}."
         )
     check_keys(release, flags)
+    _check_drafts(release, flags)
+    _check_kv_format(launch)
     check_context(model, flags)
+
+
+def _check_drafts(release: Release, flags: Engine) -> None:
+    if flags.speculative is None:
+        return
+    method, engine = flags.speculative.drafts_by, f"{release.title} {release.version}"
+    if method not in release.draft_methods:
+        raise InputError(f"{_KEY}.speculative.method: {engine} has no {method}.")
+    if flags.async_scheduling and method in release.only_sync_drafts:
+        raise InputError(
+            f"{_KEY}.async_scheduling and {_KEY}.speculative conflict: {engine} refuses to run "
+            f"{method} with async scheduling."
+        )
+
+
+def _check_kv_format(launch: Launch) -> None:
+    model, release, dtype = launch.model, launch.release, launch.model.kv_dtype
+    if dtype not in COMPRESSED:
+        return
+    key, engine = f"{_KEY}.kv_cache_dtype", f"{release.title} {release.version}"
+    if not release.compresses_kv:
+        raise InputError(f"{key}: {dtype} is modelled for vLLM 0.27 and later, not for {engine}.")
+    if model.latent:
+        raise InputError(f"{key}: {dtype} cannot hold the latent cache of {model.name}. Use fp8.")
+    if dtype == "nvfp4" and launch.gpu.family not in release.nvfp4_kv_families:
+        raise InputError(f"{key}: {engine} has no kernel for nvfp4 on {launch.gpu.name}.")
 
 
 def check_keys(release: Release, flags: Engine) -> None:
@@ -63,6 +92,11 @@ def check_limits(settings: EngineSettings) -> None:
         raise InputError(
             f"{_KEY}.max_num_batched_tokens ({budget}) is below max_model_len ({length}), which "
             f"{refuses} without chunked prefill."
+        )
+    if settings.draft_tokens and budget < settings.draft_tokens + 2:
+        raise InputError(
+            f"{_KEY}.max_num_batched_tokens ({budget}) leaves no room to verify "
+            f"{settings.draft_tokens} drafts. Make it {settings.draft_tokens + 2} or more."
         )
     if settings.long_prefill_token_threshold > length:
         raise InputError(
@@ -109,10 +143,12 @@ def _what_would_fit(launch: Launch, max_model_len: int) -> str:
     model, asked = launch.model, launch.layout
     if launch.gpu.card:
         return "A replica cannot span MIG slices: use a larger one, or narrower weights."
+    if asked.dp > 1:
+        return "More ranks would leave each GPU fewer experts, and a wider tp less of the rest."
     wider = [(tp, asked.pp) for tp in range(asked.tp + 1, min(model.heads, _WIDEST_TP) + 1)]
     in_node = [
         (gpus // pp, pp)
-        for gpus in range(asked.gpus + 1, GPUS_PER_NODE + 1)
+        for gpus in range(asked.gpus + 1, asked.network.gpus_per_node + 1)
         for pp in range(1, min(gpus, model.layers) + 1)
         if gpus % pp == 0
     ]
@@ -120,13 +156,12 @@ def _what_would_fit(launch: Launch, max_model_len: int) -> str:
         groups = expert_groups_that_work(model, launch.release, tp)
         if not groups:
             continue
-        layout = Layout(tp, pp, groups[0] if asked.ep == 1 else groups[-1])
-        if attempt(replace(launch, layout=layout), max_model_len).starts:
+        layout = Layout(tp, pp, groups[0] if asked.ep == 1 else groups[-1], 1, asked.network)
+        if fills_nodes(layout) and attempt(replace(launch, layout=layout), max_model_len).starts:
             ep = f" with ep {layout.ep}" if layout.ep != asked.ep else ""
             if pp != asked.pp:
                 return f"The fewest GPUs that would fit are tp {tp} x pp {pp}{ep}."
-            beyond = layout.gpus > GPUS_PER_NODE
-            note = ", but more than one node is not modelled yet" if beyond else ""
+            note = f", on {layout.nodes} nodes" if layout.nodes > 1 else ""
             return f"The smallest tp that would fit is {tp}{ep}{note}."
     share = f"raise {_KEY}.gpu_memory_utilization, " if launch.flags.gpu_memory_utilization else ""
     return f"No tp would fit: {share}use a GPU with more memory, or narrower weights."

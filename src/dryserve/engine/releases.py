@@ -56,6 +56,15 @@ class Release(Struct, frozen=True, kw_only=True):
     sorts_logits: bool = False  # Top-p sampling sorts the whole vocabulary.
     pads_every_expert: bool = False  # Block-fp8 experts go through DeepGEMM at any batch size.
     graphs_hold_prefills: bool = True
+    # Speculation, LoRA and compressed caches.
+    draft_methods: tuple[str, ...] = ("eagle", "mtp", "ngram")
+    sync_drafts: tuple[str, ...] = ()  # The methods that turn async scheduling off by default.
+    only_sync_drafts: tuple[str, ...] = ("eagle", "mtp", "ngram")  # Those that refuse it.
+    hashes_next_token: bool = False  # For a head's KV. Otherwise a hit drops its last block.
+    graphs_hold_drafts: bool = False  # There are graphs for every batch of decodes with drafts.
+    lists_all_adapters: bool = False  # Its metrics name each as both running and waiting.
+    compresses_kv: bool = False
+    nvfp4_kv_families: tuple[str, ...] = ("blackwell",)
 
     @property
     def title(self) -> str:
@@ -130,6 +139,10 @@ _V15 = replace(
     missing_flags=("watermark",),
     later_flags=("scheduler_reserve_full_isl", "performance_mode"),
     pads_every_expert=False,
+    draft_methods=("eagle", "mtp", "ngram", "draft_model"),
+    sync_drafts=("ngram", "draft_model"),
+    only_sync_drafts=("ngram",),
+    lists_all_adapters=True,
     cannot_load=(("turing", "mxfp4"), ("cdna", "nvfp4")),
 )
 _V18 = replace(
@@ -148,6 +161,7 @@ _V27 = replace(
     memory=replace(_V19.memory, counts_graphs=True, has_top_p_kernel=False),
     cannot_load=(("turing", "mxfp4"),),
     frees_unhashed_to_front=True,
+    compresses_kv=True,
 )
 _V35 = replace(
     _V27,
@@ -161,6 +175,11 @@ _V35 = replace(
     scales_yarn_context=False,
     caps_lone_request=False,
     self_preemption_ends_pass=False,
+    sync_drafts=(),
+    only_sync_drafts=(),
+    hashes_next_token=True,
+    graphs_hold_drafts=True,
+    nvfp4_kv_families=("ampere", "ada", "hopper", "blackwell", "blackwell-rtx"),
 )
 RELEASES = (_V35, _V27, _V19, _V18, _V15, _V11_1, _V11)  # Newest first, which also wins a tie.
 
@@ -175,6 +194,7 @@ _SGLANG = replace(
     memory=MemoryRules(utilization_is_of="weights and cache"),
     prefills_run_alone=True,
     graphs_hold_prefills=False,
+    compresses_kv=False,
 )
 _TRTLLM = replace(
     _V27,
@@ -187,6 +207,7 @@ _TRTLLM = replace(
     reserves_output=True,
     keeps_prompts_whole=True,
     graphs_hold_prefills=False,
+    compresses_kv=False,
 )
 # Its server decodes every busy slot and fills the batch with prompts, as vLLM does.
 _LLAMA_CPP = replace(_V27, engine="llama.cpp", version="b9222", async_scheduling=False)

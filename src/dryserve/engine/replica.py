@@ -5,6 +5,7 @@ from collections import deque
 from mypy_extensions import i64
 
 from dryserve.engine.batch import Batch
+from dryserve.engine.connector import Connector
 from dryserve.engine.graphs import padding_tables
 from dryserve.engine.host import Host, HostCosts, overlapped_us
 from dryserve.engine.host_threads import HostThreads
@@ -16,7 +17,7 @@ from dryserve.engine.stages import Stages
 from dryserve.engine.tally import Step, Tally
 from dryserve.hardware.gpu.constants import constants
 from dryserve.hardware.gpu.step_time import launched_in
-from dryserve.hardware.step import HOST_CPU, MEMORY_BANDWIDTH, BatchShape, Timer
+from dryserve.hardware.step import HOST_CPU, INTERCONNECT, MEMORY_BANDWIDTH, BatchShape, Timer
 from dryserve.workload.request import NEVER, TOO_LONG, Request
 
 
@@ -32,6 +33,7 @@ class Replica(Service):
         super().__init__()
         release = settings.release
         self.scheduler = Scheduler(settings, release)
+        self.connectors: list[Connector] = []  # Of its ranks, if KV can come from outside.
         self.timer = timer
         self.host: HostCosts = host or Host(constants().fitted, settings.name)
         self.threads = HostThreads(self.host)
@@ -87,19 +89,18 @@ class Replica(Service):
         if self._due is not None:
             scheduler.apply(self._due, now_us, self.finished)
         self.shown_waiting = scheduler.waiting_count
-        self.shown_running = len(scheduler.running)
-        self.shown_free_blocks = scheduler.pool.free
+        self.shown_running = scheduler.running_count()
+        self.shown_free_blocks = scheduler.free_blocks()
         while self._inbox_us <= now_us:
             self._take_from_inbox()
-        if not scheduler.running and not scheduler.waiting:
-            self._due = None
-            for index in range(len(self._queued)):
-                self._queued[index] = None
+        if not self.shown_running and not scheduler.waiting_count:
             self._rest(now_us)
             return
 
         scheduler.now_us = now_us
         batch = scheduler.schedule()
+        if self.connectors and self._stalls(batch, now_us):
+            return
         ready_us = self._launch(batch, now_us)
         queued, oldest = self._queued, self._oldest
         if queued:
@@ -108,6 +109,26 @@ class Replica(Service):
         else:
             self._due = batch
         self._await_output(ready_us if self._due is None else max(ready_us, self._due.end_us))
+
+    def poke(self, now_us: i64) -> None:
+        """Something outside its own steps has freed blocks, or has filled them."""
+        if self._idle_since_us != NEVER:
+            self.wake_us = min(self.wake_us, now_us)
+
+    def _stalls(self, batch: Batch, now_us: i64) -> bool:
+        """Rests if all its requests wait for KV to arrive, or for blocks that are kept for it."""
+        is_stalled = not (batch.sequences or batch.preempted or self.scheduler.running_count())
+        if is_stalled and not any(ahead and ahead.sequences for ahead in self._queued):
+            self.shown_waiting = self.scheduler.waiting_count
+            self.shown_free_blocks = self.scheduler.free_blocks()
+            self._rest(now_us)
+            for connector in self.connectors:
+                self.wake_us = min(self.wake_us, connector.next_us)
+            return True
+        if self._idle_since_us != NEVER:
+            self._idle_since_us = NEVER
+            self.threads.set_active(True)
+        return False
 
     def _post(self, sequence: Sequence, ready_us: i64) -> None:
         sequence.ready_us = ready_us
@@ -118,7 +139,7 @@ class Replica(Service):
         inbox.insert(place, sequence)
         self._inbox_us = min(self._inbox_us, ready_us)
         if self._idle_since_us != NEVER:
-            self.wake_us = self._inbox_us
+            self.wake_us = min(self.wake_us, self._inbox_us)
 
     def _take_from_inbox(self) -> None:
         sequence = self._inbox.popleft()
@@ -137,6 +158,9 @@ class Replica(Service):
         self.scheduler.add(sequence)
 
     def _rest(self, now_us: i64) -> None:
+        self._due = None
+        for index in range(len(self._queued)):
+            self._queued[index] = None
         self._idle_since_us = now_us
         self._late_us = 0
         self.threads.set_active(False)
@@ -200,10 +224,9 @@ class Replica(Service):
     def _price(self, batch: Batch, start_us: i64) -> tuple[i64, i64, i64]:
         """Its time on the device, how long a stage waits for launches, and what limits it."""
         timer, stages = self.timer, self.stages.count
-        if self.reach:
-            batch.measure_local(self.reach, timer.chunked)
-        batch.graph_tokens = self._graph_tokens(batch.shape)
-        seconds, limit = timer.price(batch.shape, batch.graph_tokens)
+        shape = self._shape_to_price(batch)
+        batch.graph_tokens = self._graph_tokens(shape)
+        seconds, limit = timer.price(shape, batch.graph_tokens)
         self.tally.joules_above_idle += timer.joules_above_idle
         stalled_us: i64 = 0
         if timer.launch_s:
@@ -214,8 +237,16 @@ class Replica(Service):
                 seconds, limit = launched_in(timer, timer.launch_s * pace)
             stalled_us = i64((seconds - timer.kernels_s) * 1e6) // stages
             self.tally.launch_wait_us += stalled_us
-        # Rounded up, so that no step beats the physics.
-        return i64(seconds * 1e6) + 1, stalled_us, limit
+        device_us = i64(seconds * 1e6) + 1  # Rounded up, so that no step beats the physics.
+        if batch.load_us:
+            self.tally.adapter_load_us += batch.load_us
+            limit = INTERCONNECT if batch.load_us > device_us else limit
+        return device_us + batch.load_us, stalled_us, limit
+
+    def _shape_to_price(self, batch: Batch) -> BatchShape:
+        if self.reach:
+            batch.measure_local(self.reach, self.timer.chunked)
+        return batch.shape
 
     def _note(self, batch: Batch, limit: i64, spent_us: i64) -> None:
         tally, shape = self.tally, batch.shape
@@ -238,10 +269,9 @@ class Replica(Service):
             tally.crowded_wait_us += waited_us
 
     def _step_record(self, batch: Batch, limit: i64, start_us: i64) -> Step:
-        pool = self.scheduler.pool
         step = Step(batch.shape, limit, start_us, batch.end_us)
         step.graph_tokens = batch.graph_tokens
         step.waiting = self.scheduler.waiting_count
         step.preempted = len(batch.preempted)
-        step.kv_usage = 1 - float(pool.free) / float(pool.usable)
+        step.kv_usage = self.scheduler.kv_usage()
         return step

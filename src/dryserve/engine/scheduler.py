@@ -8,8 +8,11 @@ from heapq import heappop, heappush
 
 from mypy_extensions import i64
 
+from dryserve.engine.adapters import Adapters
 from dryserve.engine.batch import Batch
 from dryserve.engine.block_pool import BlockPool
+from dryserve.engine.connector import Connector
+from dryserve.engine.drafts import Drafts
 from dryserve.engine.hybrid_pool import HybridPool
 from dryserve.engine.kv_groups import FULL_ATTENTION
 from dryserve.engine.pipeline import spread_budget
@@ -52,13 +55,33 @@ class Scheduler:
         # been admitted, so its arrival puts it back at the front. One that is gone stays in it
         # until it would be first.
         self.waiting: list[tuple[i64, i64, Sequence]] = []
-        self.waiting_count: i64 = 0
+        self.waiting_count: i64 = 0  # With those that are parked, or wait for an adapter's slot.
+        self.usable_blocks: i64 = self.pool.usable
+        # Each is there only if its mechanism is on.
+        self.drafts: Drafts | None = None
+        self.adapters: Adapters | None = None
+        self.connector: Connector | None = None
         self.may_abort = False  # Set before any sequence is added that may be.
         self.started: list[Request] = []  # Got their first token. The reader clears it.
         self.steps: i64 = 0
         self.now_us: i64 = 0  # Only for the requests' records.
 
+    def ranks(self) -> list["Scheduler"]:
+        """Those that hold its requests: several with data-parallel attention."""
+        return [self]
+
+    def running_count(self) -> i64:
+        return len(self.running)
+
+    def free_blocks(self) -> i64:
+        return self.pool.free
+
+    def kv_usage(self) -> float:
+        return 1 - float(self.free_blocks()) / float(self.usable_blocks)
+
     def add(self, sequence: Sequence) -> None:
+        if self.adapters is not None and not sequence.was_preempted:
+            self.adapters.count(sequence, 1)
         sequence.urgency = -sequence.request.priority if self.by_priority else 0
         sequence.queued = True
         self.waiting_count += 1
@@ -66,7 +89,7 @@ class Scheduler:
 
     def abort(self, sequence: Sequence) -> None:
         """Its client has left. Steps in flight still run, and yield it nothing."""
-        sequence.last_partial_step = NEVER
+        sequence.hands_over = False
         sequence.request.served_tokens = sequence.known - sequence.request.input_tokens
         sequence.gaps.take_back(sequence.token_times_us or [])
         self._remove(sequence)
@@ -80,15 +103,24 @@ class Scheduler:
         cap = self.chunk_cap
         if alone and not self.caps_lone_request:
             cap = NEVER
+        if self.drafts is not None:
+            batch.budget -= self.drafts.spare
+        is_open = self.connector is None or self._resume_loaded(self.connector, batch)
         self._continue_running(batch, cap, self.prefills_run_alone)
-        if not batch.preempted:
+        if is_open and not batch.preempted:
             self._admit_waiting(batch, cap)
         if self.prefills_run_alone and not batch.sequences:
             self._continue_running(batch, cap, False)
+        if self.drafts is not None:
+            self.drafts.close(batch)
+        if self.adapters is not None:
+            self.adapters.load(batch)
         return batch
 
     def apply(self, batch: Batch, now_us: i64, finished: list[Request]) -> None:
         """Hands out the tokens that the batch yielded, and adds those that end to `finished`."""
+        if self.drafts is not None:
+            self.drafts.verify(batch)
         for sequence in batch.sequences:
             if sequence.last_partial_step >= batch.step:
                 continue
@@ -99,18 +131,20 @@ class Scheduler:
             if sequence.gain_token(now_us):
                 sequence.request.first_token_us = now_us
                 self.started.append(sequence.request)
+                if self.connector is not None:
+                    self.connector.note_prefilled(sequence)
             if sequence.known >= sequence.final_length:
                 finished.append(self._finish(sequence, now_us))
         if self.may_abort:
             batch.log_tokens(now_us)
 
     def _continue_running(self, batch: Batch, cap: i64, only_prefills: bool) -> None:
-        running = self.running
+        running, drafts = self.running, self.drafts
         index: i64 = 0
         while True:
-            if not only_prefills and not self.pipelined:
+            if not only_prefills and not self.pipelined and drafts is None:
                 index = run_plain_decodes(running, index, self.pool, batch)
-            if index == len(running) or not batch.budget:
+            if index == len(running) or batch.budget <= 0:
                 return
             sequence = running[index]
             index += 1
@@ -127,6 +161,9 @@ class Scheduler:
                 if not tokens:
                     continue
             length = sequence.computed + tokens
+            if drafts is not None:
+                drafts.offer(sequence, min(cap, batch.budget))
+                length = drafts.slots_for(sequence, length)
             if length > sequence.slots and not self.pool.grow(sequence, length):
                 index = self._make_room(batch, sequence, length, index)
                 if not sequence.running:
@@ -136,16 +173,29 @@ class Scheduler:
             self._run(batch, sequence, tokens)
 
     def _admit_waiting(self, batch: Batch, cap: i64) -> None:
-        """Nobody overtakes the head of the queue, and admission never preempts."""
-        pool = self.pool
-        while self.waiting and batch.budget > 0:
+        """Nobody overtakes a head that lacks blocks or budget, and admission never preempts."""
+        pool, adapters = self.pool, self.adapters
+        if adapters is not None and self.waiting_count:
+            adapters.note_running(self.running)
+        while self.waiting_count and batch.budget > 0:
             if len(self.running) >= self.max_num_seqs:
                 batch.short_of_slots = True
+                return
+            if adapters is not None:
+                adapters.put_next_first(self.waiting, batch)
+            if not self.waiting:
                 return
             sequence = self.waiting[0][2]
             if sequence.pending:  # It was preempted, and its token is still in the pipeline.
                 return
             cached, budget = pool.find_prefix(sequence), batch.budget
+            if self.connector is not None:
+                outside = self.connector.find(sequence, cached)
+                if outside > cached:
+                    if self._start_load(self.connector, sequence, outside):
+                        continue
+                    batch.short_of_blocks = True
+                    return
             if budget < sequence.known - cached <= self.longest_whole_prompt:
                 if batch.sequences or not self.stretches_budget:
                     return
@@ -155,34 +205,87 @@ class Scheduler:
                 tokens = pool.cut(sequence, cached, tokens)
                 if not tokens:
                     return
-            if self._blocks_to_admit(sequence, cached + tokens) > pool.free:
+            chunk_end = self._slots_for(sequence, cached + tokens)
+            if self._blocks_to_admit(sequence, chunk_end) > pool.free:
                 batch.short_of_blocks = True
                 return
 
             batch.budget = budget
             self._unqueue(sequence)
-            self.running.append(sequence)
-            sequence.running = True
+            self._start_running(sequence)
             sequence.computed = cached
             if not sequence.was_preempted:
                 sequence.request.cached_tokens = cached
-                sequence.request.scheduled_us = self.now_us
             pool.attach(sequence)
-            pool.grow(sequence, cached + tokens)
+            pool.grow(sequence, chunk_end)
             self._run(batch, sequence, tokens)
+
+    def _start_running(self, sequence: Sequence) -> None:
+        self.running.append(sequence)
+        sequence.running = True
+        if not sequence.was_preempted:
+            sequence.request.scheduled_us = self.now_us
+        if self.adapters is not None:
+            self.adapters.take_slot(sequence, self.waiting)
+
+    def _slots_for(self, sequence: Sequence, length: i64) -> i64:
+        return length if self.drafts is None else self.drafts.slots_for(sequence, length)
 
     def _blocks_to_admit(self, sequence: Sequence, chunk_end: i64) -> i64:
         """How many must be free. It takes only those of its first chunk."""
         needed = self.watermark_blocks if self.running else i64(0)
-        length = sequence.known if self.reserve_full_isl else chunk_end
+        length = max(sequence.known, chunk_end) if self.reserve_full_isl else chunk_end
         if self.reserves_output:
-            length = sequence.final_length - 1  # The last token is never fed back.
-            for other in self.running:
-                needed += self.pool.still_needs(other, other.final_length - 1)
+            length = max(length, sequence.final_length - 1)  # The last token is never fed back.
+            for other in self.running + (self.connector.parked if self.connector else []):
+                needed += max(i64(0), self.pool.still_needs(other, other.final_length - 1))
         return needed + self.pool.admission_needs(length)
+
+    def _start_load(self, connector: Connector, sequence: Sequence, tokens: i64) -> bool:
+        """Only if every prompt that is under way can still be finished, or loads could deadlock."""
+        needed = self._blocks_to_admit(sequence, self._slots_for(sequence, sequence.known))
+        if not self.reserves_output:
+            for other in self.running + connector.parked:
+                if other.parked or other.is_prefilling():
+                    needed += self._blocks_to_sample(other)
+        if needed > self.pool.free:
+            return False
+        self._unqueue(sequence)
+        self.waiting_count += 1
+        connector.start(sequence, tokens, self.now_us)
+        return True
+
+    def _resume_loaded(self, connector: Connector, batch: Batch) -> bool:
+        """They hold blocks, and so go first. False if one lacks more, and holds up the queue."""
+        if not connector.parked:
+            return True
+        connector.catch_up(self.now_us)
+        if self.adapters is not None:
+            self.adapters.note_running(self.running)
+        for sequence in [sequence for sequence in connector.parked if not sequence.loading]:
+            if len(self.running) >= self.max_num_seqs:
+                batch.short_of_slots = True
+                break
+            if self.adapters is not None and not self.adapters.has_slot(sequence):
+                batch.short_of_slots = True
+                continue
+            if self._blocks_to_sample(sequence) > self.pool.free:
+                batch.short_of_blocks = True
+                return False
+            connector.unpark(sequence)
+            self.waiting_count -= 1
+            self._start_running(sequence)
+        return True
+
+    def _blocks_to_sample(self, sequence: Sequence) -> i64:
+        """The further ones that it takes until its next token."""
+        length = self._slots_for(sequence, sequence.known)
+        return max(i64(0), self.pool.still_needs(sequence, length))
 
     def _run(self, batch: Batch, sequence: Sequence, tokens: i64) -> None:
         batch.add(sequence, tokens)
+        if self.drafts is not None:
+            batch.budget = max(i64(0), batch.budget - sequence.drafts - self.drafts.spare)
         # Blocks are cached before the forward pass, so a later request in this step can hit them.
         # A pending token is not known yet, and cannot be.
         settled = min(sequence.computed, sequence.known)
@@ -203,11 +306,14 @@ class Scheduler:
                 index -= 1
                 if victim in batch.sequences:
                     batch.withdraw(victim)
+                    batch.budget += victim.drafts
                     if victim.last_partial_step != batch.step:
                         victim.pending -= 1
+            if victim.hands_over:  # A token that is on the way would come without its KV.
+                victim.pending, victim.last_partial_step = 0, batch.step
             self.pool.release(victim)
-            victim.running = False
-            victim.computed = 0
+            victim.running = victim.prefilled = False
+            victim.computed = victim.drafts = 0
             victim.was_preempted = True
             victim.request.preemptions += 1
             batch.preempted = (*batch.preempted, victim)
@@ -223,11 +329,20 @@ class Scheduler:
 
     def _remove(self, sequence: Sequence) -> None:
         sequence.gone = True
+        sequence.last_partial_step = NEVER  # So that a step in flight yields it nothing.
+        if self.adapters is not None and (sequence.running or sequence.queued or sequence.parked):
+            self.adapters.count(sequence, -1)
         if sequence.running:
             self.running.remove(sequence)
-            self.pool.release(sequence)
+            if not sequence.hands_over:
+                self.pool.release(sequence)
         elif sequence.queued:
             self._unqueue(sequence)
+        elif sequence.parked and self.connector is not None:
+            self.connector.unpark(sequence)
+            self.waiting_count -= 1
+            sequence.computed = 0  # Nothing of what it was loading can be found.
+            self.pool.release(sequence)
 
     def _unqueue(self, sequence: Sequence) -> None:
         sequence.queued = False

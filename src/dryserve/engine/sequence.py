@@ -51,6 +51,14 @@ class Sequence:
         self.ready_us: i64 = 0  # When it reaches the scheduler.
         self.token_times_us: list[int] | None = None  # Kept if it may be aborted.
 
+        self.drafts: i64 = 0  # For the step that is being scheduled.
+        self.drafts_in_flight: i64 = 0
+        self.rank: i64 = 0  # With data-parallel attention.
+        self.prefilled = False  # Another replica has its prompt's KV.
+        self.hands_over = False  # It keeps its blocks at its end, for another replica to read.
+        self.parked = False  # It holds blocks and is not running. Their KV may still be `loading`.
+        self.loading = False
+
     def gain_token(self, now_us: i64) -> bool:
         """True if it is the first."""
         self.known += 1
@@ -65,7 +73,9 @@ class Sequence:
 
     def is_prefilling(self) -> bool:
         """Whether it has some of its prompt to compute, or its answer to compute again."""
-        return self.computed < self.known - 1 or self.computed < self.request.input_tokens
+        if self.computed < self.known - 1:
+            return True
+        return self.computed < self.request.input_tokens and not self.prefilled
 
     def yields_to(self, other: "Sequence") -> bool:
         """Whether it is the less urgent, or of two equals the later."""

@@ -4,10 +4,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dryserve.catalog.devices import Gpu, find_gpu
+from dryserve.catalog.drafters import drafter_of
 from dryserve.catalog.model import Model
 from dryserve.catalog.models import find_model
 from dryserve.catalog.prices import gpu_rental
 from dryserve.catalog.rental import Rental
+from dryserve.engine.adapter_setup import with_adapter_slots
 from dryserve.engine.blink.startup import blink_assumptions, move_to_dpu, start_blink
 from dryserve.engine.host import Host
 from dryserve.engine.host_factors import least_added_ms, scale_host
@@ -22,10 +24,14 @@ from dryserve.engine.host_setup import (
 from dryserve.engine.places import about
 from dryserve.engine.releases import nearest_release
 from dryserve.engine.settings import EngineSettings
-from dryserve.engine.startup import start_engine, with_formats
+from dryserve.engine.startup import start_on_layout, with_formats
 from dryserve.errors import InputError
 from dryserve.hardware.gpu.constants import Constants
+from dryserve.hardware.gpu.drafting import Drafting
+from dryserve.hardware.gpu.exchange import SharedExperts
 from dryserve.hardware.gpu.layout import Layout
+from dryserve.hardware.gpu.lora import Adapting
+from dryserve.hardware.gpu.network import across_nodes
 from dryserve.hardware.gpu.power import power_assumptions
 from dryserve.hardware.gpu.rates import Rates, Software, rate_assumptions, rates
 from dryserve.hardware.gpu.step_time import StepTimer
@@ -57,7 +63,7 @@ class Server(Struct, frozen=True):
     @property
     def label(self) -> str:
         layout = self.layout
-        ways = {"tp": layout.tp, "pp": layout.pp, "ep": layout.ep}
+        ways = {"tp": layout.tp, "pp": layout.pp, "dp": layout.dp, "ep": layout.ep}
         split = ", ".join(f"{key} {n}" for key, n in ways.items() if n > 1)
         return f"{layout.gpus} x {self.gpu.name}" + f" ({split})" * (layout.pp * layout.ep > 1)
 
@@ -77,12 +83,18 @@ class Server(Struct, frozen=True):
 
     @property
     def documented_floor(self) -> int:
-        """vLLM's least host cores: one for the engine, each API process and each GPU."""
-        return 1 + self.settings.api_server_count + self.layout.gpus
+        """vLLM's least host cores: one for each engine, each API process and each GPU."""
+        return self.layout.dp + self.settings.api_server_count + self.layout.gpus
 
     def timer(self, table: Constants) -> StepTimer:
-        layout, found = self.layout, self._rates(table, self.factors)
-        return StepTimer(self.model, layout.tp, found, layout.pp, layout.ep, self.slowdown)
+        settings, found = self.settings, self._rates(table, self.factors)
+        timer = self._timer_of(self.model, found)
+        if drafter := drafter_of(self.model, settings.speculative):
+            own = self._timer_of(drafter.model, self._rates(table, self.factors, drafter.model))
+            timer.add(Drafting(own, settings.draft_tokens, drafter.join_weights, found.head))
+        if settings.max_loras:
+            timer.add(Adapting(self.model, settings.max_lora_rank, self.layout.tp, found))
+        return timer
 
     @property
     def is_short_of_cores(self) -> bool:
@@ -116,10 +128,22 @@ class Server(Struct, frozen=True):
             added_request_ms=least_added_ms(replace(self, factors=DEFAULTS).host(table)),
         )
 
-    def _rates(self, table: Constants, factors: Factors) -> Rates:
+    def _timer_of(self, model: Model, found: Rates) -> StepTimer:
+        layout = self.layout
+        timer = StepTimer(model, layout.tp, found, layout.pp, layout.ep, self.slowdown, layout.dp)
+        if layout.dp > 1 and model.experts:
+            timer.add(SharedExperts(model, model.experts, self.gpu, layout, found))
+        return timer
+
+    def _rates(self, table: Constants, factors: Factors, model: Model | None = None) -> Rates:
+        layout = self.layout
         release = nearest_release(self.settings.version, self.settings.name)
         software = Software(release.engine, release.sorts_logits, release.pads_every_expert)
-        return rates(self.model, self.gpu, self.layout.tp, software, table, factors)
+        in_node = min(layout.tp, layout.network.gpus_per_node)
+        found = rates(model or self.model, self.gpu, in_node, software, table, factors)
+        if layout.nodes == 1:
+            return found
+        return replace(found, link=across_nodes(found.link, self.gpu, layout))
 
 
 def _start_engine(
@@ -128,7 +152,7 @@ def _start_engine(
     if host.control == "blink":
         return start_blink(model, gpu, layout, flags, host)
     if not model.pooling:
-        return start_engine(model, gpu, layout.tp, flags, layout.pp, layout.ep)
+        return start_on_layout(model, gpu, layout, flags)
     from dryserve.engine.encoder_on_gpu import start_encoder_on_gpu  # Kept out of start-up.
 
     return start_encoder_on_gpu(model, gpu, layout, flags)
@@ -137,12 +161,14 @@ def _start_engine(
 def start_server(scenario: Scenario, pool: int = 0) -> tuple[Server, list[str]]:
     """A replica of that pool of GPUs, with warnings. Raises where the real one would not start."""
     place, deployment = scenario.pools()[pool]
-    layout = Layout(deployment.tp, deployment.pp, deployment.ep)
+    layout = Layout(deployment.tp, deployment.pp, deployment.ep, deployment.dp, deployment.network)
     model, model_warnings = find_model(scenario.model)
     model = with_formats(model, deployment)
     try:
         gpu = find_gpu(deployment.device)
-        flags = deployment.engine
+        flags = with_adapter_slots(scenario, pool)
+        if layout.dp > 1 and flags.api_server_count == 1:  # vLLM then starts one for each rank.
+            flags = replace(flags, api_server_count=layout.dp)
         host, profile_notes, doubts = resolved_host(deployment.host)
         settings, warnings = _start_engine(model, gpu, layout, flags, host)
         settings = replace(settings, **{key: getattr(flags, key) for key in HOST_FLAGS})

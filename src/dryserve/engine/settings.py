@@ -48,6 +48,18 @@ class EngineSettings(Struct, frozen=True, kw_only=True):
         return cache_rules(self.name, self.version)
 
     @property
+    def draft_tokens(self) -> int:
+        return self.speculative.tokens if self.speculative else 0
+
+    @property
+    def has_draft_head(self) -> bool:
+        return self.speculative is not None and self.speculative.drafts_by in ("eagle", "mtp")
+
+    @property
+    def replica_capacity_tokens(self) -> int:
+        return self.data_parallel_size * self.capacity_tokens
+
+    @property
     def usable_blocks(self) -> int:
         return max(0, self.num_gpu_blocks - 1)
 
@@ -82,8 +94,9 @@ class EngineSettings(Struct, frozen=True, kw_only=True):
 
     def most_blocks_in(self, group: KvGroup) -> int:
         """For one request, in one of the groups."""
+        in_flight = self.tokens_in_flight + self.draft_tokens  # With the drafter's look-ahead.
         return group.most_blocks(
-            self.max_model_len, self.tokens_in_flight, self.block_size, self.enable_prefix_caching
+            self.max_model_len, in_flight, self.block_size, self.enable_prefix_caching
         )
 
     def blocks_held(self, context: int) -> int:

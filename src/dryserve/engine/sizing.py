@@ -6,11 +6,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dryserve.catalog.devices import Gpu
+from dryserve.catalog.drafters import Drafter
 from dryserve.catalog.model import Model
 from dryserve.engine.kv_groups import KvLayout, kv_layout
 from dryserve.engine.releases import Release
 from dryserve.engine.settings import EngineSettings
+from dryserve.hardware.gpu.footprint import drafter_weight_bytes
 from dryserve.hardware.gpu.layout import Layout
+from dryserve.hardware.gpu.lora import adapter_bytes
 from dryserve.hardware.gpu.memory import MemoryPlan, Sizing, plan_memory
 from dryserve.scenario.schema import Engine
 
@@ -25,6 +28,7 @@ class Launch(Struct, frozen=True):
     layout: Layout
     release: Release
     flags: Engine
+    drafter: Drafter | None = None
 
 
 class Attempt(Struct, frozen=True):
@@ -54,9 +58,12 @@ def attempt(launch: Launch, max_model_len: int) -> Attempt:
         max_num_seqs=seqs,
         max_num_batched_tokens=budget,
         max_model_len=max_model_len,
+        added_weight_bytes=_added_weight_bytes(launch),
     )
     block_size = flags.block_size or release.block_size
-    cache = kv_layout(model, layout, block_size, release, flags.enable_prefix_caching)
+    cache = kv_layout(
+        model, layout, block_size, release, flags.enable_prefix_caching, launch.drafter
+    )
     # All stages have the same number of blocks, each as large as its share of the layers.
     layers = layout.stage_layers(model.layers)
     stages = [
@@ -72,6 +79,7 @@ def attempt(launch: Launch, max_model_len: int) -> Attempt:
     settings = replace(
         settings_from(flags, release, cache, limits, blocks),
         pipeline_parallel_size=layout.pp,
+        data_parallel_size=layout.dp,
         max_cudagraph_capture_size=model.graph_tokens if release.graphs_hold_prefills else None,
     )
     # An override ignores gpu_memory_utilization, so it is held against the whole GPU.
@@ -79,11 +87,21 @@ def attempt(launch: Launch, max_model_len: int) -> Attempt:
     return Attempt(settings, memory, int(spare_bytes // block_bytes))
 
 
+def _added_weight_bytes(launch: Launch) -> float:
+    flags, layout = launch.flags, launch.layout
+    slots = (flags.max_loras or 0) * adapter_bytes(
+        launch.model, flags.max_lora_rank or 0, layout.tp
+    )
+    return slots + (drafter_weight_bytes(launch.drafter, layout) if launch.drafter else 0.0)
+
+
 def settings_from(
     flags: Engine, release: Release, cache: KvLayout, limits: tuple[int, int, int], blocks: int
 ) -> EngineSettings:
     """`limits` are the token budget, the most sequences and max_model_len."""
     budget, seqs, max_model_len = limits
+    drafts = flags.speculative and replace(flags.speculative, method=flags.speculative.drafts_by)
+    is_async = release.async_scheduling and not (drafts and drafts.method in release.sync_drafts)
     return EngineSettings(
         name=release.engine,
         version=release.version,
@@ -95,7 +113,7 @@ def settings_from(
         enable_prefix_caching=cache.prefix_caching,
         enable_chunked_prefill=flags.enable_chunked_prefill and not release.is_blink,
         long_prefill_token_threshold=flags.long_prefill_token_threshold,
-        async_scheduling=_or_default(flags.async_scheduling, release.async_scheduling),
+        async_scheduling=_or_default(flags.async_scheduling, is_async),
         scheduling_policy=flags.scheduling_policy,
         scheduler_reserve_full_isl=_or_default(
             flags.scheduler_reserve_full_isl, release.reserve_full_isl
@@ -103,6 +121,10 @@ def settings_from(
         watermark=flags.watermark or 0.0,
         kv_groups=cache.groups,
         control="blink" if release.is_blink else "cpu",
+        speculative=drafts,
+        max_loras=flags.max_loras or 0,
+        max_cpu_loras=flags.max_cpu_loras or 0,
+        max_lora_rank=flags.max_lora_rank or 0,
     )
 
 

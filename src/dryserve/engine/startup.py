@@ -3,6 +3,8 @@
 from msgspec.structs import replace
 
 from dryserve.catalog.devices import Gpu
+from dryserve.catalog.drafters import drafter_of
+from dryserve.catalog.kv_formats import COMPRESSED
 from dryserve.catalog.model import Model
 from dryserve.engine.layouts import check_layout
 from dryserve.engine.refusals import check_flags, check_limits, why_it_does_not_fit
@@ -25,8 +27,10 @@ def with_formats(model: Model, deployment: Deployment) -> Model:
     """The model as it is served: the scenario's number formats replace the checkpoint's."""
     if deployment.weight_dtype and deployment.weight_dtype != model.weight_dtype:
         model = _converted(model, deployment.weight_dtype)
-    keeps_format = deployment.engine.kv_cache_dtype == "auto" or model.pooling
-    return model if keeps_format else replace(model, kv_dtype="fp8")
+    kv_dtype = deployment.engine.kv_cache_dtype
+    if kv_dtype == "auto" or model.pooling:
+        return model
+    return replace(model, kv_dtype=kv_dtype if kv_dtype in COMPRESSED else "fp8")
 
 
 def _converted(model: Model, dtype: WeightDtype) -> Model:
@@ -50,10 +54,17 @@ def start_engine(
     model: Model, gpu: Gpu, tp: int, flags: Engine, pp: int = 1, ep: int = 1, blink: bool = False
 ) -> tuple[EngineSettings, list[str]]:
     """The settings that the engine would run with, and warnings. Raises if it would not start."""
+    return start_on_layout(model, gpu, Layout(tp, pp, ep), flags, blink)
+
+
+def start_on_layout(
+    model: Model, gpu: Gpu, layout: Layout, flags: Engine, blink: bool = False
+) -> tuple[EngineSettings, list[str]]:
+    """As `start_engine`, for any layout."""
     release = nearest_release(flags.version, flags.name)
     release = release.under_blink() if blink else release
     model = replace(model, context=context_of(model, release))
-    launch = Launch(model, gpu, Layout(tp, pp, ep), release, flags)
+    launch = Launch(model, gpu, layout, release, flags, drafter_of(model, flags.speculative))
     check_layout(launch)
     check_flags(launch)
     warnings = _release_warnings(release, flags)
@@ -124,14 +135,20 @@ def _adjustment_warnings(launch: Launch, settings: EngineSettings) -> list[str]:
         )
     if flags.enable_prefix_caching and not settings.enable_prefix_caching:
         warnings.append(f"Prefix caching is off: {engine} cannot cache recurrent layers' state.")
-    if problem := split_problem(model, layout.tp, layout.ep):
+    if (drafter := launch.drafter) and drafter.model.vocab != model.vocab:
+        warnings.append(
+            f"The draft model has a vocabulary of {drafter.model.vocab:,} tokens, and {model.name} "
+            f"one of {model.vocab:,}. An engine may refuse that, and few drafts may be accepted."
+        )
+    groups = layout.ep // layout.dp  # As far as they cut an expert.
+    if problem := split_problem(model, layout.tp, groups):
         warnings.append(
             f"At tp {layout.tp}, {problem}. {engine} divides the groups, at a cost in speed that "
             f"is not modelled; older releases refuse. deployment.ep: {layout.tp} avoids it."
         )
     if model.weight_dtype == "int4" and not model.scale_group:
         usual = replace(model, scale_group=_USUAL_INT4_GROUP)
-        if problem := split_problem(usual, layout.tp, layout.ep):
+        if problem := split_problem(usual, layout.tp, groups):
             warnings.append(
                 f"The usual int4 checkpoint would not start at tp {layout.tp}: {problem}. It needs "
                 "one with smaller groups or a padded width."

@@ -6,6 +6,7 @@ from mypy_extensions import i64, mypyc_attr
 
 from dryserve.engine.cores import Thread
 from dryserve.engine.host_threads import INTAKE
+from dryserve.engine.offload import Store
 from dryserve.hardware.step import LIMIT_NAMES, BatchShape
 
 _LONG_GAP_US: Final = 65_536
@@ -105,6 +106,14 @@ class Tally:
         self.crowded_us: i64 = 0
         self.crowded_wait_us: i64 = 0
         self.unspun_us = 0.0  # The time of steps for which a spinning thread was off its core.
+        self.steps_with_drafts: i64 = 0  # One for each sequence that had any.
+        self.drafted_tokens: i64 = 0
+        self.accepted_tokens: i64 = 0
+        self.adapters_from_host: i64 = 0
+        self.adapters_from_disk: i64 = 0
+        self.adapter_load_us: i64 = 0
+        self.stores: list[Store] = []
+        self.link_busy_us: i64 = 0  # With KV on its way to or from another replica.
 
     @property
     def front_end_us(self) -> i64:

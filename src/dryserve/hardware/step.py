@@ -31,6 +31,11 @@ class BatchShape:
         self.local_decode_context: i64 = 0
         self.local_prefill_context: i64 = 0
         self.local_prefill_pairs: i64 = 0
+        self.drafts: i64 = 0  # Of `tokens`, those that the decodes bring to be verified.
+        self.proposes = False  # Whether any sequence can use drafts in its next step.
+        self.adapters: i64 = 0  # Different ones.
+        self.adapted_tokens: i64 = 0
+        self.all_tokens: i64 = 0  # Of all data-parallel ranks, unless each has this shape.
 
     def add(self, tokens: i64, context: i64) -> None:
         """One sequence's new tokens, and its length including them."""
@@ -47,6 +52,20 @@ class BatchShape:
         self.tokens += count
         self.sequences += count
         self.decode_context += context
+
+    def add_drafts(self, drafts: i64) -> None:
+        self.tokens += drafts
+        self.drafts += drafts
+
+    def join(self, other: "BatchShape") -> None:
+        self.tokens += other.tokens
+        self.sequences += other.sequences
+        self.prefills += other.prefills
+        self.decode_context += other.decode_context
+        self.prefill_context += other.prefill_context
+        self.prefill_pairs += other.prefill_pairs
+        self.drafts += other.drafts
+        self.proposes |= other.proposes
 
     def add_local(self, tokens: i64, context: i64, reach: i64, chunked: bool) -> None:
         """What `add` was given, as a layer sees it whose window or chunk is `reach` tokens."""

@@ -9,6 +9,9 @@ from dryserve.results.trust import NOTHING_SERVED, Load, judge
 
 
 def judge_pool(pool: Pool, load: Load) -> Trust:
+    if pool.unvalidated:
+        used = " or ".join(pool.unvalidated)
+        return Trust("extrapolated", f"It is not validated, as no measured run has {used}.")
     if pool.calibration is None:
         return judge_any(pool.server, load)
     from dryserve.results.calibrated_trust import judge_calibrated  # Kept out of start-up.
@@ -17,7 +20,11 @@ def judge_pool(pool: Pool, load: Load) -> Trust:
 
 
 def stray_warnings(pools: list[Pool], results: dict[str, PoolResult]) -> list[str]:
-    trusts = ((pool, results[pool.name].trust) for pool in pools if pool.calibration)
+    trusts = (
+        (pool, results[pool.name].trust)
+        for pool in pools
+        if pool.calibration and not pool.unvalidated
+    )
     return [
         f"{pool.place}.calibration is applied, but does not cover this result. {trust.reason} "
         "Measure a server and a load like these, and calibrate again."

@@ -1,10 +1,14 @@
 """What held a run back."""
 
+from collections.abc import Set
+
 from dryserve.engine.host_threads import STREAM
 from dryserve.engine.tally import Tally
 from dryserve.hardware.step import COMPUTE, LIMIT_NAMES
+from dryserve.workload.request import Request
 
 _FRONT_END_SATURATED = 0.9  # Its share of the run.
+_LINK_SATURATED = 0.8
 _MOSTLY_IDLE = 0.5
 _HOST_DOMINATES = 0.5  # Of step time.
 _SLOWED = 0.25  # The share of a host's busy time that a quiet reference core would not have needed.
@@ -45,6 +49,15 @@ def bottleneck(
         return "none"
     by_limit = in_prefills if troubles == {"ttft"} and any(in_prefills) else in_all
     return LIMIT_NAMES[by_limit.index(max(by_limit))]
+
+
+def links_bind(busy: float, requests: list[Request], troubles: Set[str]) -> bool:
+    """Whether moving KV holds a pool back, whose busiest link is in use for that share of time."""
+    served = [request for request in requests if request.completed]
+    loading_us = sum(int(r.load.end_us - r.load.start_us) for r in served if r.load)
+    is_most_of_ttft = 2 * loading_us > sum(int(request.ttft_us) for request in served)
+    is_felt = busy > _MOSTLY_IDLE or not troubles <= {"tpot", "itl"}
+    return busy > _LINK_SATURATED or (is_most_of_ttft and is_felt)
 
 
 def _front_end_is_saturated(tally: Tally, ready_us: int) -> bool:

@@ -1,12 +1,14 @@
 """What each replica and pool did, and for how long it was held."""
 
+from collections.abc import Set
+
 from dryserve.catalog.devices import Gpu
 from dryserve.cluster.fleet import Fleet
 from dryserve.cluster.flight import Tenant
 from dryserve.cluster.pod import Pod
 from dryserve.cluster.pool import Pool
 from dryserve.results.any_trust import judge_pool
-from dryserve.results.bottleneck import bottleneck
+from dryserve.results.bottleneck import bottleneck, links_bind
 from dryserve.results.host_usage import HostUsage
 from dryserve.results.latency import Measures, grouped
 from dryserve.results.remedy import remedy
@@ -27,6 +29,7 @@ class FleetUsage:
         self.pods, self.pools = fleet.pods, list(fleet.pools.values())
         self.tenants, self.measures = tenants, measures
         self.start_us, self.end_us = int(fleet.clock.start_us), measures.end_us
+        self.is_split = any(pool.keys.role == "prefill" for pool in self.pools)
         names = list(fleet.pools)
         self.pool_of_replica = [names.index(pod.endpoint.pool) for pod in self.pods]
         floors = [
@@ -62,11 +65,23 @@ class FleetUsage:
     def pool_results(self, troubles: set[str]) -> dict[str, PoolResult]:
         return {pool.name: self._pool_result(pool, troubles) for pool in self.pools}
 
-    def busiest_pool(self) -> Pool:
+    def busiest_pool(self, troubles: Set[str] = frozenset()) -> Pool:
+        """One that its links hold back comes first. A prefill pool cannot slow an answer down."""
         if len(self.pools) == 1:
             return self.pools[0]
         times_s = self.floor.least_times_s([r for r in self.measures.requests if r.completed])
-        return self.pools[times_s.index(max(times_s))]
+        only_decoding = bool(troubles) and troubles <= {"tpot", "itl"}
+
+        def blame(index: int) -> tuple[bool, bool, float]:
+            pool = self.pools[index]
+            is_spared = only_decoding and pool.keys.role == "prefill"
+            return self._links_bind(pool, troubles), not is_spared, times_s[index]
+
+        return self.pools[max(range(len(self.pools)), key=blame)]
+
+    def link_busy(self, pool: Pool) -> float:
+        """The share of time for which a replica's link to others is in use."""
+        return self._share_of_ready(pool, [int(pod.tally.link_busy_us) for pod in pool.pods])
 
     def imbalance(self, replicas: dict[str, ReplicaResult]) -> float:
         """The most requests on one replica over its fair share, by the time that it was open.
@@ -104,6 +119,8 @@ class FleetUsage:
         ready_us = [self._span_us(pod.ready_us, pod.end_us) for pod in pool.pods]
         tallies = [pod.tally for pod in pool.pods]
         binds = bottleneck(tallies, ready_us, troubles, self._window_hurts_most(pool))
+        if self._links_bind(pool, troubles):
+            binds = "interconnect"
         return PoolResult(
             device=pool.server.device.name,
             gpus_per_replica=pool.server.device_count * isinstance(pool.server.device, Gpu),
@@ -121,7 +138,24 @@ class FleetUsage:
             interruptions=pool.interruptions,
             spilled=sum(spills[r.stream_index] for r in own.requests) if any(spills) else 0,
             host=self._host_result(pool, binds, own),
+            role=pool.keys.role,
+            nodes_per_replica=pool.server.layout.nodes
+            if isinstance(pool.server.device, Gpu)
+            else 1,
         )
+
+    def _links_bind(self, pool: Pool, troubles: Set[str]) -> bool:
+        if not pool.fittings:
+            return False
+        in_tiers_us = [
+            max([0, *(int(store.busy_us) for store in pod.tally.stores)]) for pod in pool.pods
+        ]
+        busy = max(self.link_busy(pool), self._share_of_ready(pool, in_tiers_us))
+        return links_bind(busy, self.sent[pool.name], troubles)
+
+    def _share_of_ready(self, pool: Pool, times_us: list[int]) -> float:
+        ready_us = sum(self._span_us(pod.ready_us, pod.end_us) for pod in pool.pods)
+        return min(1.0, sum(times_us) / max(1, ready_us))
 
     def _window_hurts_most(self, pool: Pool) -> bool:
         """Whether the request that waited longest for its first token met a spell of neighbours."""
@@ -179,8 +213,8 @@ class FleetUsage:
         return min(in_steps_us, self._span_us(pod.ready_us, pod.end_us))
 
     def _measured(self, requests: list[Request]) -> Measures:
-        is_all = len(requests) == len(self.measures.requests)
-        return self.measures if is_all else Measures(requests, [])
+        is_all = len(requests) == len(self.measures.requests) and not self.is_split
+        return self.measures if is_all else Measures(requests, [], False)
 
     def _held_us(self, pool: Pool) -> int:
         return sum(self._span_us(pod.start_us, pod.end_us) for pod in pool.pods)

@@ -32,6 +32,11 @@ class Samples:
         low, high = self._at(below), self._at(min(below + 1, self.count - 1))
         return (low + (high - low) * (rank - below)) / US_PER_MS
 
+    def latency(self) -> Latency:
+        if not self.count:
+            return Latency()
+        return Latency(self.mean_ms(), *[self.percentile_ms(p) for p in _PERCENTILES])
+
     def _at(self, rank: int) -> float:
         return self.values[bisect_right(self.ends, rank) if self.ends else rank]
 
@@ -39,6 +44,10 @@ class Samples:
 def _listed(values: list[float]) -> Samples:
     values.sort()
     return Samples(values, None, math.fsum(values))
+
+
+def latency_of(values_us: list[float]) -> Latency:
+    return _listed(values_us).latency()
 
 
 def _counted(tables: list[dict[int, int]]) -> Samples:
@@ -60,7 +69,10 @@ def _counted(tables: list[dict[int, int]]) -> Samples:
 class Measures:
     """Tokens and latencies are those of the completed requests."""
 
-    def __init__(self, requests: list[Request], gaps: list[dict[int, int]]) -> None:
+    def __init__(
+        self, requests: list[Request], gaps: list[dict[int, int]], counts_prefills: bool = True
+    ) -> None:
+        """With `counts_prefills`, preemptions on a prefill replica are its request's too."""
         self.requests = requests
         self.completed = 0
         self.rejected = 0
@@ -77,6 +89,8 @@ class Measures:
         ttft, tpot, e2e = [], [], []
         for request in requests:
             self.preemptions += int(request.preemptions)
+            if counts_prefills and request.prefill is not None:
+                self.preemptions += int(request.prefill.preemptions)
             self.has_priorities |= request.priority != requests[0].priority
             if request.end_us != NEVER:
                 self.end_us = max(self.end_us, int(request.end_us))
@@ -108,10 +122,7 @@ class Measures:
         return RequestCounts(arrived, completed, rejected, arrived - completed - rejected)
 
     def latency(self, metric: str) -> Latency:
-        samples = self.latencies[metric]
-        if not samples.count:
-            return Latency()
-        return Latency(samples.mean_ms(), *[samples.percentile_ms(p) for p in _PERCENTILES])
+        return self.latencies[metric].latency()
 
     def count_within(self, ttft_ms: float, tpot_ms: float, e2e_ms: float) -> int:
         count = 0
@@ -134,9 +145,14 @@ def by_stream(requests: list[Request]) -> dict[str, list[Request]]:
 
 
 def grouped(requests: list[Request], group_of_replica: list[int]) -> list[list[Request]]:
-    """By where each was sent last. Those that reached no replica are left out."""
+    """By where each was sent last. Those that reached no replica are left out.
+
+    The prefill of a split request is in the group of the replica that it was sent to.
+    """
     groups: list[list[Request]] = [[] for _ in range(max(group_of_replica, default=-1) + 1)]
     for request in requests:
         if request.replica >= 0:
             groups[group_of_replica[request.replica]].append(request)
+        if (prefill := request.prefill) is not None:
+            groups[group_of_replica[prefill.replica]].append(prefill)
     return groups

@@ -14,10 +14,11 @@ def least_rounds_s(engine: EngineSettings, timer: Timer, requests: list[Request]
     for request in requests:
         # One that timed out before its first token is taken at what it asked for.
         asked = min(request.output_tokens, longest - request.input_tokens)
-        rounds = float(request.input_tokens + max(i64(1), request.served_tokens or asked) - 1)
-        tokens += rounds
-        contexts += rounds * (rounds + 1) / 2
-        room += rounds * rounds
+        length = float(request.input_tokens + max(i64(1), request.served_tokens or asked) - 1)
+        received = 0.0 if request.prefill is None else float(request.input_tokens - 1)
+        tokens += length - received
+        contexts += (length * (length + 1) - received * (received + 1)) / 2
+        room += (length - received) * length
     # With no sequences it is no real step, and is priced as the mean of any that could be.
     mean = BatchShape()
     mean.tokens = 1

@@ -8,6 +8,13 @@ from dryserve.results.any_trust import stray_warnings
 from dryserve.results.cluster_warnings import fleet_warnings, priority_warnings
 from dryserve.results.fleet_usage import FleetUsage
 from dryserve.results.latency import Measures
+from dryserve.results.mechanisms import (
+    disaggregation,
+    lora_use,
+    mechanism_warnings,
+    speculation,
+    tier_hit_rates,
+)
 from dryserve.results.pressure import Pressure, peak_load
 from dryserve.results.schema import (
     Energy,
@@ -46,7 +53,10 @@ def summarise(requests: list[Request], cluster: Cluster, setup: Setup) -> tuple[
     verdict = _verdict(measures, streams, usage.floor, cluster.gateway.stranded)
     pools, replicas = usage.pool_results(verdict.troubles), usage.replica_results()
     engines = [pool.engine for pool in pools.values()]
-    whole, gateway, busiest = streams.whole, setup.gateway, pools[usage.busiest_pool().name]
+    whole, gateway = streams.whole, setup.gateway
+    busiest = pools[usage.busiest_pool(verdict.troubles).name]
+    split = disaggregation(usage.pools, requests, max(map(usage.link_busy, usage.pools)))
+    lora = lora_use(usage.pools, requests)
     tokens = TokenCounts(measures.input_tokens, measures.output_tokens)
     spending = list(usage.spending.values())
 
@@ -55,6 +65,7 @@ def summarise(requests: list[Request], cluster: Cluster, setup: Setup) -> tuple[
     warnings += priority_warnings(measures, gateway, engines)
     warnings += fleet_warnings(usage, verdict, imbalance, gateway)
     warnings += stray_warnings(usage.pools, pools)
+    warnings += mechanism_warnings(usage.pools, split, lora)
     result = Result(
         requests=whole.requests,
         tokens=tokens,
@@ -65,9 +76,10 @@ def summarise(requests: list[Request], cluster: Cluster, setup: Setup) -> tuple[
         e2e_ms=whole.e2e_ms,
         throughput=whole.throughput,
         kv=Kv(
-            capacity_tokens=engines[0].capacity_tokens,
+            capacity_tokens=engines[0].replica_capacity_tokens,
             prefix_hit_rate=measures.cached_tokens / max(1, measures.input_tokens),
             preemptions=measures.preemptions,
+            tier_hit_rates=tier_hit_rates(usage.pools, measures),
         ),
         cost=cost(spending, duration_s, tokens),
         energy=Energy(
@@ -101,6 +113,9 @@ def summarise(requests: list[Request], cluster: Cluster, setup: Setup) -> tuple[
         utilisation=utilisation(spending),
         carbon=carbon(spending, duration_s, tokens),
         host=busiest.host,
+        speculation=speculation(usage.pools),
+        disaggregation=split,
+        lora=lora,
     )
     return result, verdict
 

@@ -3,6 +3,7 @@
 from mypy_extensions import i64
 
 from dryserve.engine.batch import add_input
+from dryserve.engine.drafts import tokens_per_step
 from dryserve.engine.encoder import EncoderSettings, batch_wait_us
 from dryserve.engine.host import HostCosts
 from dryserve.engine.settings import EngineSettings
@@ -30,19 +31,23 @@ class WorkFloor:
         longest: i64 = engine.max_model_len
         # A chunk is half full on average.
         reach = float(timer.reach) / (2 if timer.chunked else 1)
+        drafts, each_step = float(engine.draft_tokens), tokens_per_step(engine.speculative)
         tokens = turns = decode_context = local_context = pairs = local_pairs = own_kv = 0.0
         for request in requests:
             prompt, cached = float(request.input_tokens), float(request.cached_tokens)
             # One that timed out before its first token is taken at what it asked for.
             asked = min(request.output_tokens, longest - request.input_tokens)
-            decodes = float(max(i64(1), request.served_tokens or asked) - 1)
-            tokens += prompt - cached + decodes
+            answer = float(max(i64(1), request.served_tokens or asked) - 1)
+            decodes = answer / each_step
+            own_kv += decodes * (prompt - cached + answer / 2)
+            if request.prefill is not None:
+                cached = prompt - 1
+            tokens += prompt - cached + decodes * (1 + drafts)
             turns += 1 + decodes
-            decode_context += decodes * (prompt + decodes / 2)
-            local_context += decodes * min(reach, prompt + decodes / 2)
+            decode_context += decodes * (prompt + answer / 2)
+            local_context += decodes * min(reach, prompt + answer / 2)
             pairs += (prompt - cached) * (prompt + cached) / 2
             local_pairs += (prompt - cached) * min(reach, prompt + cached) / 2
-            own_kv += decodes * (prompt - cached + decodes / 2)
 
         # A pipeline has a batch in each stage, and they share the slots and the cache.
         stages = engine.pipeline_parallel_size
@@ -65,14 +70,15 @@ class WorkFloor:
         shape.prefill_pairs = i64(pairs / steps)
         shape.local_prefill_pairs = i64(local_pairs / steps)
         shape.prefill_context = shape.prefills
+        shape.drafts = i64(decode_turns * drafts / steps)
+        shape.proposes = decode_turns > 0
         seconds = self._price_s(shape)
         host = self.host
         logits_s = host.logits_us_per_sequence * float(shape.sequences) / US_PER_S
         seconds += logits_s * self.engine_pace
         streaming_s = turns * host.stream_us_per_token / US_PER_S / float(host.stream_threads)
-        return max(
-            steps * max(seconds / stages, self._host_s(shape)), streaming_s * self.front_end_pace
-        )
+        step_s = max(seconds / stages, self._host_s(shape))
+        return max(steps * step_s / engine.data_parallel_size, streaming_s * self.front_end_pace)
 
     def _price_s(self, shape: BatchShape) -> float:
         """In a graph, if any step can be."""
@@ -121,7 +127,8 @@ class WorkFloor:
             slot_us += stay_us
             token_us += stay_us * (float(request.input_tokens - request.cached_tokens) + output)
         blocks = engine.blocks_held(int(token_us / max(1.0, slot_us)))
-        return slot_us / US_PER_S / min(engine.max_num_seqs, engine.usable_blocks / max(1, blocks))
+        at_once = min(engine.max_num_seqs, engine.usable_blocks / max(1, blocks))
+        return slot_us / US_PER_S / (at_once * engine.data_parallel_size)
 
 
 class ClusterFloor:

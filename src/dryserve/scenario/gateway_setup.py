@@ -1,6 +1,7 @@
 """A scenario's `gateway`, with every policy looked up and every default filled in."""
 
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -101,7 +102,7 @@ def set_up_gateway(keys: Gateway) -> GatewaySetup:
     return replace(setup, warnings=warnings + _unused_keys(written, setup))
 
 
-def _scorers(given: dict[object, object], key: str, modules: Modules) -> list[Choice]:
+def _scorers(given: dict[Any, Any], key: str, modules: Modules) -> list[Choice]:
     return [_scorer(name, v, key, modules) for name, v in given.items() if v is not None]
 
 

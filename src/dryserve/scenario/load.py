@@ -110,9 +110,7 @@ def _read_file(path: Path) -> object:
 
 def _with_files_in(folder: Path, value: object, key: str) -> object:
     if isinstance(value, dict):
-        return {
-            k: _with_files_in(folder, v, str(k).rpartition(".")[2]) for k, v in value.items()
-        }
+        return {k: _with_files_in(folder, v, str(k).rpartition(".")[2]) for k, v in value.items()}
     if isinstance(value, list):
         return [_with_files_in(folder, item, key) for item in value]
     if isinstance(value, str) and value and is_profile(key, value):

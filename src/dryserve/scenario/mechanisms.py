@@ -6,10 +6,12 @@ from msgspec import Meta
 
 from dryserve.scenario.values import MAX_TOKENS, Section, Share, Text
 
+MAX_ADAPTERS = 1_000_000
+
 Role = Literal["both", "prefill", "decode"]
 DraftMethod = Literal["eagle", "mtp", "ngram", "draft_model"]
 LoraRank = Literal[1, 8, 16, 32, 64, 128, 256, 320, 512]  # Those that vLLM's slots come in.
-Adapters = Annotated[int, Meta(ge=1, le=1_000_000)]
+Adapters = Annotated[int, Meta(ge=1, le=MAX_ADAPTERS)]
 Bandwidth = Annotated[float, Meta(ge=0.001, le=1_000_000)]
 TokensOrNone = Annotated[int, Meta(ge=0, le=MAX_TOKENS)]
 

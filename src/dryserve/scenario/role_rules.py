@@ -31,3 +31,8 @@ def check_roles(scenario: Scenario) -> None:
             raise InputError(
                 f"{place}.pool is {stream.pool}, which only prefills. Name a pool that decodes."
             )
+
+
+def is_split(scenario: Scenario) -> bool:
+    """Every other pool then decodes for those that prefill, as llm-d's unlabelled pods do."""
+    return any(pool.role == "prefill" for _, pool in scenario.pools())

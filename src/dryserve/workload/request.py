@@ -16,6 +16,24 @@ TIMEOUT: Final = "timeout"
 EXPIRED: Final = "queue-ttl"
 
 
+class Adapter:
+    def __init__(self, id: int, rank: int) -> None:
+        self.id = id  # From 1.
+        self.rank = rank
+
+
+@mypyc_attr(acyclic=True)
+class Load:
+    """Of a request's KV into its replica: from the one that prefilled it, or from offload tiers."""
+
+    def __init__(self, start_us: i64) -> None:
+        self.start_us = start_us
+        self.end_us: i64 = NEVER
+        self.size_bytes = 0.0
+        self.host_tokens: i64 = 0
+        self.disk_tokens: i64 = 0
+
+
 @mypyc_attr(acyclic=True)
 class Request:
     """`segments` name its leading tokens. The rest are its own, and match no other request's.
@@ -36,6 +54,7 @@ class Request:
         self.id: i64 = -1  # Its place in the order of arrival, once it is sent.
         self.session = ""
         self.follows_up = False  # It was sent in reply to its session's last answer.
+        self.adapter: Adapter | None = None
 
         self.rejected = False
         self.failed = False  # It was let in, and then aborted.
@@ -48,12 +67,19 @@ class Request:
         self.scheduled_us: i64 = NEVER  # When it first entered a batch there.
         self.first_token_us: i64 = NEVER
         self.end_us: i64 = NEVER  # When the last token, or the refusal, reached the client.
+        self.prefill: Request | None = None  # What a prefill replica was sent in its place.
+        self.load: Load | None = None  # At its first admission.
 
     def reject(self, reason: str, end_us: i64) -> None:
         self.rejected, self.reason, self.end_us = True, reason, end_us
 
     def fail(self, reason: str, end_us: i64) -> None:
         self.failed, self.reason, self.end_us = True, reason, end_us
+
+    @property
+    def cache_salt(self) -> int:
+        """Prompts match only if this does, since each adapter computes KV of its own."""
+        return 0 if self.adapter is None else self.adapter.id
 
     @property
     def completed(self) -> bool:

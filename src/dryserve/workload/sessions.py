@@ -58,6 +58,7 @@ class Sessions:
         turn = Request(answered.input_tokens + answered.served_tokens + added, output_tokens)
         turn.arrival_us = answered.end_us + think_us
         turn.session = answered.session
+        turn.adapter = answered.adapter
         turn.follows_up = True
         script.name_tokens(turn)
         return turn

@@ -80,6 +80,11 @@ def open_sources(scenario: Scenario, progress: Progress, hold_traces: bool = Fal
             source.stream.requests = as_inputs(source.stream.requests)
             source.idle_keys = idle_keys(workload, scenario.slo, encoder, place)
             source.assumptions = assumptions
+        if workload.lora:
+            from dryserve.workload.adapters import with_adapters  # Kept out of start-up.
+
+            stream = source.stream
+            stream.requests = with_adapters(stream.requests, workload.lora, index, seed)
         sources.append(source)
     return sources
 

@@ -38,6 +38,7 @@ _SCORERS: dict[str, Callable[[Choice], scorers.Scorer]] = {
     "token-load-scorer": scorers.TokenScorer,
     "no-hit-lru-scorer": scorers.NoHitScorer,
     "session-affinity-scorer": scorers.SessionScorer,
+    "lora-affinity-scorer": scorers.AdapterScorer,
 }
 _ORDERINGS = {"fcfs": Ordering, "edf": EarliestExpiry, "slo-deadline": SloDeadline}
 
@@ -45,9 +46,9 @@ _ORDERINGS = {"fcfs": Ordering, "edf": EarliestExpiry, "slo-deadline": SloDeadli
 class Assembly:
     """Collects in `watchers` those that must hear what becomes of requests."""
 
-    def __init__(self, setup: GatewaySetup, seed: int) -> None:
+    def __init__(self, setup: GatewaySetup, seed: int, profile: str = "routing") -> None:
         self.setup = setup
-        self.random = Random(f"{seed}/routing")
+        self.random = Random(f"{seed}/{profile}")
         self.watchers: list[Watcher] = []
         self.detector = _detector(setup.saturation)
 

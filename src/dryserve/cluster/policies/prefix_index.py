@@ -18,6 +18,7 @@ class Holding:
         self.first = first
         self.end = end
         self.slot: i64 = 0  # Its place among the holdings with its key.
+        self.on_host = False  # In the precise index: in host memory, not on the device or on disk.
         # In the approximate index: its neighbours by age, and unshared tokens just older than it.
         self.older: Holding | None = None
         self.newer: Holding | None = None
@@ -41,7 +42,7 @@ class PrefixIndex:
     def clear_matches(self, query: Query) -> None:
         """Only those of the last look-up, which in a large pool are few."""
         for endpoint in self._holders:
-            endpoint.matched_tokens = 0
+            endpoint.matched_tokens = endpoint.host_tokens = 0
         self._holders.clear()
         query.holders = self._holders
 

@@ -13,11 +13,19 @@ from dryserve.workload.request import US_PER_S
 class Detector(Filter):
     def __init__(self, only_scraped: bool) -> None:
         self.only_scraped = only_scraped
+        self.prefillers: list[Endpoint] = []
 
     def level(self, endpoints: list[Endpoint], now_us: i64) -> float:
-        """Saturated from 1. No term is capped, so one long queue can saturate the pool."""
+        """Saturated from 1. No term is capped, so one long queue can saturate the pool.
+
+        With prefill replicas, it is the worse of the two roles.
+        """
         if not endpoints:
             return 1.0
+        level = self._mean_load(endpoints, now_us)
+        return max(level, self._mean_load(self.prefillers, now_us)) if self.prefillers else level
+
+    def _mean_load(self, endpoints: list[Endpoint], now_us: i64) -> float:
         total = 0.0
         for endpoint in endpoints:
             total += self.load(endpoint, now_us)

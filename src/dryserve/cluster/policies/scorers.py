@@ -1,11 +1,14 @@
 """llm-d's scorers (pkg/epp/framework/plugins/scheduling/scorer). Each gives from 0 to 1."""
 
 from abc import abstractmethod
+from typing import Final
 
 from mypy_extensions import i64
 
 from dryserve.cluster.policies.view import Endpoint, Query, Watcher
 from dryserve.scenario.choices import Choice
+
+_HOST_DISCOUNT: Final = 0.2  # A block in host memory is worth 0.8 (DefaultKVCacheBackendConfig).
 
 
 class Scorer(Watcher):
@@ -28,7 +31,7 @@ class PrefixScorer(Scorer):
         if not whole:
             return
         for endpoint in query.holders:  # Nothing reads the score of one that is no candidate.
-            matched = float(endpoint.matched_tokens)
+            matched = float(endpoint.matched_tokens) - _HOST_DISCOUNT * float(endpoint.host_tokens)
             score = min(1.0, matched / whole)
             if mix:
                 length = min(1.0, matched / self.length_scale)
@@ -144,3 +147,15 @@ class SessionScorer(Scorer):
     def on_routed(self, query: Query, endpoint: Endpoint) -> None:
         if query.session:
             self.previous[query.session] = endpoint
+
+
+class AdapterScorer(Scorer):
+    def add_scores(self, query: Query, endpoints: list[Endpoint]) -> None:
+        for endpoint in endpoints:
+            running, waiting = endpoint.running_adapters, endpoint.waiting_adapters
+            if query.adapter in running:
+                endpoint.score += self.weight
+            elif len(running) + len(waiting) < endpoint.max_adapters:
+                endpoint.score += self.weight * 0.8
+            elif query.adapter in waiting:
+                endpoint.score += self.weight * 0.6

@@ -19,6 +19,7 @@ class Query:
         self.priority: i64 = 0
         self.stream = ""
         self.session = ""
+        self.adapter = 0  # Its LoRA adapter's id, or 0 for the base model.
         self.pool = ""  # Empty if any will do.
         self.rota = ""  # Requests that have the same one take turns at the same replicas.
         self.ttft_target_ms = float("inf")
@@ -50,6 +51,7 @@ class Endpoint:
     def __init__(self, index: i64, name: str, pool: str, block_size: i64, blocks: i64) -> None:
         # For the request in hand.
         self.matched_tokens: i64 = 0  # In whole blocks of the index.
+        self.host_tokens: i64 = 0  # Of those, the ones that only its host memory has.
         self.score = 0.0
         self.scraped_score = 0.0  # The part of it that holds until the next scrape.
 
@@ -59,11 +61,15 @@ class Endpoint:
         self.block_size = block_size
         self.blocks = blocks
         self.capacity_tokens: i64 = blocks * block_size
+        self.role = "both"
+        self.max_adapters: i64 = 0
         # Scraped, and so late.
         self.scraped_us: i64 = 0
         self.waiting: i64 = 0
         self.running: i64 = 0
         self.kv_usage = 0.0
+        self.running_adapters: set[int] = set()
+        self.waiting_adapters: set[int] = set()
         # The gateway's own counts.
         self.in_flight: i64 = 0
         self.pending_tokens: i64 = 0  # Uncached prompt tokens of requests with no first token.

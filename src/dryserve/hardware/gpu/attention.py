@@ -2,6 +2,8 @@
 
 from typing import Final
 
+from mypy_extensions import i64
+
 from dryserve.catalog.model import Model
 from dryserve.hardware.gpu.rates import Rates
 from dryserve.hardware.gpu.roof import roof
@@ -43,6 +45,10 @@ class AttentionTimer:
             prefill_flops = decode_flops
         read_s = model.layer_kv_bytes(tp) / decode.bytes_per_s
         decode_s = roof(decode_flops / decode.flops_per_s, read_s)
+        # To verify drafts, it reads the cache once for several queries, which also fill a tile.
+        self.read_s, self.decode_s = read_s, decode_s
+        self.compute_s = decode_flops / decode.flops_per_s
+        self.query_s = self.compute_s * (min(1.0, heads / _LEAST_QUERY_ROWS) if latent else 1.0)
         pair_s = prefill_flops / prefill.flops_per_s
 
         self.decode_s_per_token = (layers - local) * decode_s
@@ -80,15 +86,27 @@ class AttentionTimer:
             + float(decodes) * self.s_per_decode
         )
         seconds = memory_s + self.decode_fixed_s if decodes else 0.0
+        verify_s = self._verify_s(shape, decodes) if shape.drafts else 0.0
+        seconds += verify_s
         if not shape.prefills:
-            return seconds, 0.0, memory_s
+            return seconds, verify_s, memory_s
         compute_s = (
             float(shape.prefill_pairs) * self.s_per_pair
             + float(shape.local_prefill_pairs) * self.local_s_per_pair
-            + float(shape.tokens - decodes) * self.s_per_prefill_token
+            + float(shape.tokens - decodes - shape.drafts) * self.s_per_prefill_token
         )
         read_s = (
             float(shape.prefill_context) * self.read_s_per_token
             + float(shape.local_prefill_context) * self.local_read_s_per_token
         )
-        return seconds + self.prefill_fixed_s + roof(compute_s, read_s), compute_s, memory_s
+        seconds = seconds + self.prefill_fixed_s + roof(compute_s, read_s)
+        return seconds, compute_s + verify_s, memory_s
+
+    def _verify_s(self, shape: BatchShape, decodes: i64) -> float:
+        """Beyond the time of one query each."""
+        queries = 1 + float(shape.drafts) / float(max(i64(1), decodes))
+        stretch = roof(max(self.compute_s, queries * self.query_s), self.read_s) / self.decode_s
+        return (stretch - 1) * (
+            float(shape.decode_context) * self.decode_s_per_token
+            + float(shape.local_decode_context) * self.local_decode_s_per_token
+        )

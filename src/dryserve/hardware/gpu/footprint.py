@@ -1,5 +1,6 @@
 """The bytes that a model takes on one GPU: its weights, and what a forward pass allocates."""
 
+from dryserve.catalog.drafters import Drafter
 from dryserve.catalog.model import Model
 from dryserve.hardware.gpu.layout import Layout
 
@@ -12,9 +13,7 @@ _LATENT_WORKSPACE_TOKENS = 64 * 1024
 
 def stage_weight_bytes(model: Model, layout: Layout, stage: int) -> float:
     """Each kind of layer is taken to be spread evenly over the stages."""
-    tp = layout.tp
-    in_layers = model.dense_weights(tp) * model.bytes_per_layer_weight
-    in_layers += _routed_weights(model, layout) * model.bytes_per_routed_weight
+    tp, in_layers = layout.tp, _layer_weight_bytes(model, layout)
     tables = (stage == 0) + (stage == layout.pp - 1)  # The embedding, and the head.
     if model.tied_embeddings:
         tables = min(tables, 1)
@@ -25,6 +24,18 @@ def stage_weight_bytes(model: Model, layout: Layout, stage: int) -> float:
         + tables * embedding_table_bytes(model, tp)
         + _BYTES * (model.vision_weights / tp + rotary)
     )
+
+
+def drafter_weight_bytes(drafter: Drafter, layout: Layout) -> float:
+    model = drafter.model
+    if not drafter.is_head:
+        return stage_weight_bytes(model, layout, 0)
+    return _layer_weight_bytes(model, layout) + _BYTES * drafter.join_weights
+
+
+def _layer_weight_bytes(model: Model, layout: Layout) -> float:
+    dense = model.dense_weights(layout.tp) * model.bytes_per_layer_weight
+    return dense + _routed_weights(model, layout) * model.bytes_per_routed_weight
 
 
 def embedding_table_bytes(model: Model, tp: int) -> float:
@@ -54,7 +65,7 @@ def expert_workspace_bytes(model: Model, layout: Layout, tokens: int) -> int:
     """Two buffers with a row for each token's each expert (TritonExperts.workspace_shapes)."""
     if not (experts := model.experts):
         return 0
-    width = experts.width * layout.ep // layout.tp
+    width = experts.width * layout.ep // layout.expert_gpus
     row = max(width, model.hidden) + max((model.mlp_matrices - 1) * width, model.hidden)
     return _BYTES * tokens * experts.per_token * row
 
@@ -63,7 +74,7 @@ def _routed_weights(model: Model, layout: Layout) -> int:
     """On the GPU that has the most experts, over all layers."""
     if not (experts := model.experts):
         return 0
-    width, hidden = experts.width * layout.ep // layout.tp, model.hidden
+    width, hidden = experts.width * layout.ep // layout.expert_gpus, model.hidden
     if model.weight_dtype == "mxfp4":
         width, hidden = _round_up(width, _MXFP4_WIDTH_TILE), _round_up(hidden, _MXFP4_HIDDEN_TILE)
     count = _round_up(experts.count, layout.ep) // layout.ep

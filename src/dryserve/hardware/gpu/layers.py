@@ -1,11 +1,15 @@
 """The part of a step whose time follows its token count alone: all of the layers but attention."""
 
+from abc import abstractmethod
 from typing import Final
+
+from mypy_extensions import i64
 
 from dryserve.catalog.model import Model
 from dryserve.hardware.gpu.experts import ExpertTimer
 from dryserve.hardware.gpu.rates import Rates
 from dryserve.hardware.gpu.roof import roof
+from dryserve.hardware.step import BatchShape
 
 NARROWING_BYTES: Final = 6.0  # For each input of a quantised GEMM. Read off kernel timings.
 
@@ -22,11 +26,31 @@ class Cost:
         self.link_s = link_s
         self.waiting_s = waiting_s  # On the link, on other GPUs, or in kernels that do little.
 
+    def plus(self, other: "Cost", times: float = 1.0) -> "Cost":
+        return Cost(
+            self.seconds + times * other.seconds,
+            self.compute_s + times * other.compute_s,
+            self.memory_s + times * other.memory_s,
+            self.link_s + times * other.link_s,
+            self.waiting_s + times * other.waiting_s,
+        )
+
+
+class Extra:
+    """Work that a mechanism adds to a step."""
+
+    def __init__(self, launch_s: float) -> None:
+        self.launch_s = launch_s
+
+    @abstractmethod
+    def price(self, shape: BatchShape, tokens: i64) -> Cost:
+        """`tokens` are the shape's, with any padding."""
+
 
 class LayerTimer:
     """A block is half a layer: a mixer, an MLP or the experts, with its norm and all-reduce."""
 
-    def __init__(self, model: Model, tp: int, pp: int, ep: int, rates: Rates) -> None:
+    def __init__(self, model: Model, tp: int, pp: int, ep: int, rates: Rates, dp: int = 1) -> None:
         shared, experts, latent = rates.shared, model.experts, model.latent
         expert_layers = experts.layers if experts else 0
         shared_width = experts.shared_width if experts else 0
@@ -35,7 +59,8 @@ class LayerTimer:
         self.hidden_bytes = 2.0 * model.hidden
         self.hand_overs = float(pp - 1)
         self.link = rates.link
-        self.experts = ExpertTimer(model, experts, tp, ep, rates) if experts else None
+        # Experts that several ranks share are an `Extra`.
+        self.experts = ExpertTimer(model, experts, tp, ep, rates) if experts and dp == 1 else None
 
         weights = model.dense_weights(tp)
         self.gemm_s_per_token = 2 * weights / rates.gemm.flops_per_s

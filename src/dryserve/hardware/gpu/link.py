@@ -10,7 +10,7 @@ from dryserve.hardware.gpu.constants import Constants, Untimed
 TIMED_BYTES: Final = (2**14, 2**17, 2**20, 2**22, 2**24, 2**27)
 # Assumed, where nothing was timed.
 _LATENCY_S: Final = 6e-6
-_EFFICIENCY: Final = 0.7
+EFFICIENCY: Final = 0.7
 _SEND_LATENCY_S: Final = 100e-6  # Stages hand over outside any graph, with metadata first.
 
 
@@ -39,7 +39,7 @@ class Link:
 def link_of(gpu: Gpu, tp: int, table: Constants, factor: float = 1.0) -> Link:
     """`factor` multiplies an all-reduce's time, down to what the datasheet allows."""
     fixed_time = table.fitted.untimed.get(gpu.family, Untimed()).fixed_time
-    send_bytes_per_s = gpu.link_gb_per_s * 1e9 * _EFFICIENCY
+    send_bytes_per_s = gpu.link_gb_per_s * 1e9 * EFFICIENCY
     if tp == 1:
         return Link([], send_bytes_per_s)
 
@@ -52,7 +52,7 @@ def link_of(gpu: Gpu, tp: int, table: Constants, factor: float = 1.0) -> Link:
         slower = max(1.0, relative.link_gb_per_s / gpu.link_gb_per_s)
         timed_s = [us * 1e-6 * slower for us in by_count[count]]
     else:
-        timed_s = [_LATENCY_S * fixed_time + seconds / _EFFICIENCY for seconds in least_s]
+        timed_s = [_LATENCY_S * fixed_time + seconds / EFFICIENCY for seconds in least_s]
     # Timings are of GPUs in lockstep. In a model, all wait for the last to arrive.
     waiting_s = table.fitted.shared.drift_us * 1e-6 * latest_of(tp)
     curve_s = [

@@ -46,6 +46,7 @@ class Sizing(Struct, frozen=True, kw_only=True):
     max_num_seqs: int
     max_num_batched_tokens: int
     max_model_len: int
+    added_weight_bytes: float = 0.0  # Of a drafter and of adapters' slots, over all stages.
 
 
 class MemoryPlan(Struct, frozen=True):
@@ -73,6 +74,7 @@ def plan_memory(model: Model, gpu: Gpu, layout: Layout, stage: int, sizing: Sizi
     # A MIG profile's size is already without what the driver keeps.
     total = (gpu.memory_mib - (0 if gpu.card else _HIDDEN_FROM_CUDA_MIB)) * 2**20
     weights = footprint.stage_weight_bytes(model, layout, stage)
+    weights += sizing.added_weight_bytes / layout.pp
     overhead = _LIBRARY_BYTES + _communication_bytes(gpu, layout, rules) + rules.own_graph_bytes
     if rules.has_top_p_kernel and stage == layout.pp - 1:
         overhead += _TOP_P_KERNEL_BYTES
@@ -94,7 +96,7 @@ def plan_memory(model: Model, gpu: Gpu, layout: Layout, stage: int, sizing: Sizi
 
 def _communication_bytes(gpu: Gpu, layout: Layout, rules: MemoryRules) -> float:
     if layout.tp == 1:
-        return 0
+        return _ALL_REDUCE_BYTES if layout.dp > 1 else 0
     fused = rules.fuses_all_reduce and gpu.family in ("hopper", "blackwell")
     return _FUSED_ALL_REDUCE_BYTES if fused else _ALL_REDUCE_BYTES
 

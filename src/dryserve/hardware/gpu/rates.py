@@ -106,7 +106,7 @@ def rates(
         found = timed("experts", kind.kernel)
         return kernel(found.fixed_us, kind.peak_tflops, found.flops, found.bandwidth)
 
-    kv_format = "8-bit" if model.kv_dtype == "fp8" else WIDE
+    kv_format = WIDE if model.kv_dtype == "16-bit" else "8-bit"
     decode, prefill = timed("decode_attention", kv_format), timed("prefill_attention", kv_format)
     decode_flops = shared.latent_attention_flops if model.latent else prefill.flops
     is_block_fp8 = own.kernel == "8-bit" and model.scale_group == _FP8_BLOCK

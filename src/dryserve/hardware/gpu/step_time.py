@@ -6,7 +6,7 @@ from mypy_extensions import i64
 
 from dryserve.catalog.model import Model
 from dryserve.hardware.gpu.attention import AttentionTimer
-from dryserve.hardware.gpu.layers import Cost, LayerTimer
+from dryserve.hardware.gpu.layers import Cost, Extra, LayerTimer
 from dryserve.hardware.gpu.rates import Rates
 from dryserve.hardware.gpu.roof import roof
 from dryserve.hardware.step import (
@@ -30,18 +30,30 @@ def launched_in(timer: Timer, launch_s: float) -> StepCost:
 
 
 class StepTimer(Timer):
-    """With pipeline stages, a step's time is that of its way through them all."""
+    """With pipeline stages, a step's time is that of its way through them all.
+
+    With data-parallel ranks, it prices the slowest, and all are taken to draw its power.
+    """
 
     def __init__(
-        self, model: Model, tp: int, rates: Rates, pp: int = 1, ep: int = 1, slowdown: float = 1.0
+        self,
+        model: Model,
+        tp: int,
+        rates: Rates,
+        pp: int = 1,
+        ep: int = 1,
+        slowdown: float = 1.0,
+        dp: int = 1,
     ) -> None:
         attention = AttentionTimer(model, tp, rates)
-        super().__init__(tp * pp * rates.draw.idle_watts, attention.reach, attention.chunked)
+        super().__init__(tp * pp * dp * rates.draw.idle_watts, attention.reach, attention.chunked)
         self.slowdown = slowdown
-        self.layers = LayerTimer(model, tp, pp, ep, rates)
+        self.layers = LayerTimer(model, tp, pp, ep, rates, dp)
+        self.launching_s = self.layers.launch_s
+        self._extras: list[Extra] = []
         self.attention = attention
         self.draw = rates.draw
-        self.gpus_at_work = float(tp)
+        self.gpus_at_work = float(tp * dp)
 
         head_weights = model.head_weights / tp
         self.head_s_per_sequence = 2 * head_weights / rates.head.flops_per_s
@@ -54,9 +66,13 @@ class StepTimer(Timer):
         self._layer_costs: list[Cost | None] = [None] * _REMEMBERED_TOKENS
         self._head_costs: list[Cost | None] = [None] * _REMEMBERED_TOKENS
 
+    def add(self, extra: Extra) -> None:
+        self._extras.append(extra)
+        self.launching_s += extra.launch_s
+
     def price(self, shape: BatchShape, graph_tokens: i64) -> StepCost:
-        layers = self._layer_cost(graph_tokens or shape.tokens)
-        head = self._head_cost(shape.sequences)
+        layers = self.layer_cost(shape, graph_tokens or shape.tokens)
+        head = self.head_cost(shape.sequences + shape.drafts)
         attention_s, compute_s, memory_s = self.attention.price(shape)
         seconds = self.slowdown * (layers.seconds + attention_s + head.seconds)
         compute_s += layers.compute_s + head.compute_s
@@ -73,11 +89,17 @@ class StepTimer(Timer):
         if graph_tokens:
             self.launch_s = 0.0
             return seconds, limit
-        self.launch_s = self.slowdown * self.layers.launch_s
+        self.launch_s = self.slowdown * self.launching_s
         self.kernels_s, self.kernels_limit = seconds, limit
         return launched_in(self, self.launch_s)
 
-    def _layer_cost(self, tokens: i64) -> Cost:
+    def layer_cost(self, shape: BatchShape, tokens: i64) -> Cost:
+        cost = self._own_layer_cost(tokens)
+        for extra in self._extras:
+            cost = cost.plus(extra.price(shape, tokens))
+        return cost
+
+    def _own_layer_cost(self, tokens: i64) -> Cost:
         if tokens >= _REMEMBERED_TOKENS:
             return self.layers.price(float(tokens))
         cost = self._layer_costs[tokens]
@@ -85,7 +107,7 @@ class StepTimer(Timer):
             cost = self._layer_costs[tokens] = self.layers.price(float(tokens))
         return cost
 
-    def _head_cost(self, sequences: i64) -> Cost:
+    def head_cost(self, sequences: i64) -> Cost:
         cost = self._head_costs[sequences] if sequences < _REMEMBERED_TOKENS else None
         if cost is None:
             count = float(sequences)
