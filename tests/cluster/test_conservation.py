@@ -17,91 +17,8 @@ from dryserve.workload.request import NEVER
 from dryserve.workload.streams import open_sources
 from dryserve.workload.traffic import Traffic
 
-from support import LLAMA_8B, detailed, scenario
-
-
-def one_of(*values):
-    return st.sampled_from(values)
-
-
-def sections(**keys):
-    return st.fixed_dictionaries(keys)
-
-
-streams = st.builds(
-    dict.__or__,
-    one_of({"rate": 3}, {"rate": 300}, {"rate": 40, "burstiness": 0.2}, {"concurrency": 7}),
-    sections(
-        requests=st.integers(1, 50),
-        input_tokens=one_of(64, {"min": 40, "max": 300}),
-        output_tokens=one_of(1, 150, {"min": 1, "max": 120}),
-        prefix=one_of(None, {"tokens": 39, "groups": 3}),
-        priority=st.integers(-1, 1),
-        timeout_s=one_of(None, None, 0.004, 0.3, 2),
-        session=one_of(None, None, {"turns": 3, "think_s": 0.2, "added_tokens": 9}),
-    ),
-)
-engines = sections(
-    max_model_len=st.just(256),
-    num_gpu_blocks_override=one_of(70, 400),
-    max_num_seqs=one_of(2, 16),
-    max_num_batched_tokens=one_of(48, 512),
-    async_scheduling=st.booleans(),
-    scheduling_policy=one_of("fcfs", "priority"),
-    api_server_count=one_of(1, 1, 3),
-)
-CROWDED = {"cores": 4, "neighbours": 12}
-hosts = one_of(
-    *[None] * 3,
-    CROWDED,
-    CROWDED | {"neighbours_window": {"start_s": 0.1, "duration_s": 0.5}, "priority": "engine"},
-    {"cores": 1, "smt": True, "logits_processor_us": 300, "spin_wait": False},
-    {"control": "blink"},
-    {"control": "blink", "dpu": {"cores": 1}},
-)
-SCALING = {"max_replicas": 4, "queue_length": 1, "period_s": 0.1, "scale_down_window_s": 0.2}
-SPOTS = [{"interruptions_per_hour": 3600, "notice_s": notice_s} for notice_s in (0, 0.1, 30)]
-pools = sections(
-    device=one_of("H100-SXM", "L40S"),
-    pp=one_of(1, 1, 2),
-    replicas=st.integers(1, 3),
-    engine=engines,
-    host=hosts,
-    autoscaling=one_of(None, None, SCALING, SCALING | {"min_replicas": 0}),
-    cold_start=sections(provision_s=one_of(0, 0.5), weights_gb_per_s=st.just(1000)),
-    losses=st.lists(sections(at_s=one_of(0, 0.05, 0.4, 2), replaced=st.booleans()), max_size=3),
-    spot=one_of(None, None, *SPOTS),
-)
-overflows = one_of(None, {}, {"in_flight": 1}, {"in_flight": 3, "wait_ms": 0})
-gateways = sections(
-    routing=one_of("llm-d", "llm-d", "round-robin", "random", "least-loaded"),
-    prefix_index=one_of(None, "precise", {"name": "precise", "speculative_indexing": True}),
-    admission=one_of(
-        "always", "saturation", "slo-aware", {"name": "token-bucket", "tokens_per_s": 2000}
-    ),
-    saturation=one_of(None, None, {"name": "concurrency-detector", "max_concurrency": 3}),
-    flow_control=one_of(None, True, {"ttl_s": 0.2, "max_requests": 9, "fairness": "round-robin"}),
-    retries=st.integers(0, 2),
-)
-
-
-@st.composite
-def clusters(draw):
-    deployment = draw(st.lists(pools, min_size=1, max_size=3))
-    workload = draw(st.lists(streams, min_size=1, max_size=3))
-    workload[0]["priority"] = 0
-    for pool in deployment:
-        if (pool["host"] or {}).get("control"):
-            pool["pp"] = 1
-            pool["engine"] |= {"scheduling_policy": "fcfs", "api_server_count": 1}
-    if len(deployment) > 1:
-        workload[-1]["pool"] = draw(one_of(None, "pool-1"))
-    for index, pool in enumerate(deployment[1:], 1):
-        if (limits := draw(overflows)) is not None:
-            pool["overflow"] = {"pool": f"pool-{draw(st.integers(0, index - 1))}", **limits}
-    keys = {"workload": workload, "deployment": deployment, "gateway": draw(gateways)}
-    model = draw(one_of(LLAMA_8B, LLAMA_8B, "google/gemma-2-2b-it"))
-    return load({"model": model, "slo": {"ttft_p99_ms": 100}, **keys})
+from cluster.strategies import clusters, engines, gateways, one_of, streams
+from support import detailed, scenario
 
 
 def started(checked):
@@ -126,7 +43,14 @@ def test_each_request_is_in_one_place_at_every_event_and_nothing_is_left(checked
         assert cluster.clock.now_us >= now_us
         now_us = cluster.clock.now_us
         queued = sum(len(lane.queued) for lane in gateway.lanes)
-        in_replicas = sum(pod.endpoint.in_flight for pod in cluster.fleet.held)
+        ends = [pod.endpoint for pod in cluster.fleet.held]
+        in_replicas = sum(end.in_flight for end in ends if end.role != "prefill")
+        assert sum(end.in_flight for end in ends if end.role == "prefill") <= in_replicas
+        for rank in (r for p in cluster.fleet.held if p.replica for r in p.replica.scheduler.ranks()):
+            assert 0 <= rank.pool.free <= rank.pool.usable
+            assert len(rank.running) <= rank.max_num_seqs
+            adapters = {s.request.adapter for s in rank.running} - {None}
+            assert len(adapters) <= (rank.adapters.slots if rank.adapters else 0)
         assert len(traffic.sent) == traffic.answered + queued + in_replicas
         if not checked.gateway.flow_control:
             assert not any(lane.queued and lane.endpoints for lane in gateway.lanes)
@@ -139,7 +63,8 @@ def test_each_request_is_in_one_place_at_every_event_and_nothing_is_left(checked
         assert (pod.endpoint.in_flight, pod.endpoint.pending_tokens) == (0, 0)
         if pod.replica:
             scheduler = pod.replica.scheduler
-            assert (scheduler.pool.free, scheduler.waiting_count) == (scheduler.pool.usable, 0)
+            assert (scheduler.free_blocks(), scheduler.waiting_count) == (scheduler.usable_blocks, 0)
+            assert not any(rank.adapters and rank.adapters.requests for rank in scheduler.ranks())
             if isinstance(pod.replica, BlinkReplica) and pod.replica.wake_us == NEVER:
                 assert {pod.replica.gpu.state(slot) for slot in range(SLOTS)} == {EMPTY}
 
@@ -153,7 +78,8 @@ def test_the_result_adds_up(checked):
     assert counts.arrived == counts.completed + counts.rejected + counts.unfinished
     assert counts.rejected == sum(result.rejections.values())
     assert counts.unfinished == sum(result.failures.values())
-    assert counts.completed == sum(part.requests.completed for part in result.replicas.values())
+    answering = [p for p in result.replicas.values() if result.pools[p.pool].role != "prefill"]
+    assert counts.completed == sum(part.requests.completed for part in answering)
     assert counts.arrived == sum(part.requests.arrived for part in result.streams.values())
     assert result.tokens.output == sum(min(r.output_tokens, 256 - r.input_tokens) for r in served)
     for index, (_, stream) in enumerate(checked.streams()):
@@ -164,7 +90,19 @@ def test_the_result_adds_up(checked):
     # The gaps of aborted attempts are taken back, so the rest add up to the time spent decoding.
     decoding_ms = sum(r.end_us - r.first_token_us for r in served) / 1000
     gaps = result.tokens.output - len(served)
-    assert (result.itl_ms.mean or 0) * gaps == pytest.approx(decoding_ms)
+    if result.speculation is None:
+        assert (result.itl_ms.mean or 0) * gaps == pytest.approx(decoding_ms)
+    elif gaps:  # A chunk holds up to 8 tokens.
+        assert gaps / 8 - 0.01 <= decoding_ms / result.itl_ms.mean <= gaps + 0.01
+    for request in served:
+        assert 0 <= request.cached_tokens < request.input_tokens
+        times = [request.arrival_us, request.scheduled_us, request.first_token_us, request.end_us]
+        times[1:1] = [request.load.start_us, request.load.end_us] if request.load else []
+        times[1:1] = [request.prefill.end_us] if request.prefill else []
+        assert times == sorted(times)
+    if tiers := result.kv.tier_hit_rates:
+        assert min(tiers.values()) >= 0
+        assert sum(tiers.values()) == pytest.approx(result.kv.prefix_hit_rate)
     held_s = sum(replica.end_s - replica.start_s for replica in result.replicas.values())
     assert sum(pool.replica_seconds for pool in result.pools.values()) == pytest.approx(held_s)
     if held_s:
@@ -189,7 +127,7 @@ def test_one_replica_behind_the_gateway_equals_the_lone_replica(workload, engine
 
 
 @settings(max_examples=150)
-@given(clusters(), st.data())
+@given(clusters(may_split=False), st.data())
 def test_replicas_that_lag_give_what_stepping_them_in_turn_does(checked, data):
     overrides = {
         "gateway.routing": data.draw(one_of("llm-d", "round-robin")),

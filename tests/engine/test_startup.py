@@ -110,7 +110,7 @@ def test_overriding_the_cache_does_not_make_the_weights_fit():
 
 
 def test_a_model_larger_than_a_node_says_so():
-    assert "fit is 16, but more than one node" in refusal(model="meta-llama/Llama-3.1-405B", tp=8)
+    assert "fit is 16, on 2 nodes" in refusal(model="meta-llama/Llama-3.1-405B", tp=8)
 
 
 def test_an_unset_max_model_len_shrinks_to_what_fits_and_names_the_flag():
@@ -126,7 +126,6 @@ def test_an_unset_max_model_len_shrinks_to_what_fits_and_names_the_flag():
     [
         ({"tp": 3}, "32 attention heads do not divide by 3. It can be 1, 2, 4, 8"),
         ({"tp": 4, "model": "microsoft/phi-4"}, "10 KV heads"),
-        ({"tp": 16}, "more than one node"),
         ({"max_num_seqs": 512, "max_num_batched_tokens": 256}, "max_num_seqs (512) is above"),
         ({"max_model_len": 200_000}, "131,072"),
         ({"max_model_len": 4096, "num_gpu_blocks_override": 64}, "4,032 usable tokens"),

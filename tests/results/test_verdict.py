@@ -58,6 +58,9 @@ def test_the_result_has_the_public_keys():
         "gateway",
         "series",
         "carbon",
+        "speculation",
+        "disaggregation",
+        "lora",
     }
     assert set(result) == set(sections) | others
     assert {key: set(result[key]) for key in sections} == sections

@@ -33,7 +33,7 @@ class Throughput(Struct, frozen=True):
     output_tokens_per_s: float
 
 
-class Kv(Struct, frozen=True):
+class Kv(Struct, frozen=True, omit_defaults=True):
     capacity_tokens: int
     prefix_hit_rate: float
     preemptions: int
