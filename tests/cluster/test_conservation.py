@@ -46,7 +46,9 @@ def test_each_request_is_in_one_place_at_every_event_and_nothing_is_left(checked
         ends = [pod.endpoint for pod in cluster.fleet.held]
         in_replicas = sum(end.in_flight for end in ends if end.role != "prefill")
         assert sum(end.in_flight for end in ends if end.role == "prefill") <= in_replicas
-        for rank in (r for p in cluster.fleet.held if p.replica for r in p.replica.scheduler.ranks()):
+        for rank in (
+            r for p in cluster.fleet.held if p.replica for r in p.replica.scheduler.ranks()
+        ):
             assert 0 <= rank.pool.free <= rank.pool.usable
             assert len(rank.running) <= rank.max_num_seqs
             adapters = {s.request.adapter for s in rank.running} - {None}
@@ -63,7 +65,10 @@ def test_each_request_is_in_one_place_at_every_event_and_nothing_is_left(checked
         assert (pod.endpoint.in_flight, pod.endpoint.pending_tokens) == (0, 0)
         if pod.replica:
             scheduler = pod.replica.scheduler
-            assert (scheduler.free_blocks(), scheduler.waiting_count) == (scheduler.usable_blocks, 0)
+            assert (scheduler.free_blocks(), scheduler.waiting_count) == (
+                scheduler.usable_blocks,
+                0,
+            )
             assert not any(rank.adapters and rank.adapters.requests for rank in scheduler.ranks())
             if isinstance(pod.replica, BlinkReplica) and pod.replica.wake_us == NEVER:
                 assert {pod.replica.gpu.state(slot) for slot in range(SLOTS)} == {EMPTY}

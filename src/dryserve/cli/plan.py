@@ -11,13 +11,15 @@ from dryserve.cli.values import by_key, rates_of, values_of
 from dryserve.scenario.load import load
 from dryserve.simulation import run
 
-_CHOSEN = [f"deployment.{key}" for key in ("device", "tp", "pp", "ep", "replicas")]
+_CHOSEN = [f"deployment.{key}" for key in ("device", "tp", "pp", "ep", "dp", "replicas")]
 _LISTS = {
     "devices": (("--devices", "--device"), "to try (default: priced data-centre GPUs and CPUs)"),
     "engines": (("--engines",), "to try (default: vllm, and on CPUs also llama.cpp)"),
     "tp": (("--tp",), "sizes of tensor parallelism to try (default: all that work)"),
     "pp": (("--pp",), "numbers of pipeline stages to try (default: all)"),
     "ep": (("--ep",), "numbers of expert groups to try (default: all that work)"),
+    "dp": (("--dp",), "numbers of data-parallel ranks to try (default: 1, or a GPU each for MLA)"),
+    "roles": (("--roles",), "mixed, or split into prefill and decode pools (default: the cheaper)"),
     "weight_dtype": (("--allow-weights",), "other formats that the weights may take, as fp8"),
     "kv_cache_dtype": (("--allow-kv",), "other formats that the KV cache may take, as fp8"),
     "remedies": (
@@ -37,6 +39,9 @@ def add_flags(parser: ArgumentParser) -> None:
         "--rates", metavar="A..B", help="compare devices over a range of loads, or a list: 1,5,20"
     )
     group.add_argument("--max-replicas", metavar="N", help="the most to try (default 1000)")
+    group.add_argument(
+        "--max-nodes", metavar="N", help="of a replica (default 1, or up to 4 if it needs more)"
+    )
     group.add_argument(
         "--vary",
         action="append",
@@ -69,8 +74,9 @@ def execute(args: Namespace) -> int:
 def _search_keys(args: Namespace) -> list[tuple[str, object]]:
     given = {f"search.{key}": texts for key in _LISTS if (texts := getattr(args, key))}
     keys: dict[str, object] = {key: values_of(key, ",".join(given[key])) for key in given}
-    if args.max_replicas is not None:
-        keys["search.max_replicas"] = args.max_replicas
+    for key in ("max_replicas", "max_nodes"):
+        if getattr(args, key) is not None:
+            keys[f"search.{key}"] = getattr(args, key)
     if args.rates is not None:
         keys["search.rates"] = rates_of("search.rates", args.rates)
     if args.vary:

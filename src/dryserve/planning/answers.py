@@ -1,6 +1,7 @@
 """What `capacity`, `plan`, `sweep` and `tune` return. docs/planning.md and sweeps.md define it."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -60,6 +61,18 @@ class Quote(Answer, frozen=True, kw_only=True):
     host_usd_per_replica_hour: float = 0.0  # Of that, for added or reserved cores and a DPU.
 
 
+class Side(Answer, frozen=True, kw_only=True):
+    """One pool of a candidate."""
+
+    role: str
+    label: str
+    device: str
+    gpus: int
+    replicas: int
+    price: Quote
+    command: str
+
+
 class Candidate(Outcome, frozen=True, kw_only=True):
     label: str  # As "3 replicas of 2 x H100-SXM".
     device: str
@@ -76,6 +89,11 @@ class Candidate(Outcome, frozen=True, kw_only=True):
     bench_command: str
     notes: list[str]  # On its formats, its price and its commands.
     usd_per_million_input_tokens: float | None = None
+    sides: list[Side] = []  # If it is split: the prefill pool, and then the decode pool.
+
+    @property
+    def pools(self) -> "Sequence[Candidate | Side]":
+        return self.sides or (self,)
 
     @property
     def on_blink(self) -> bool:
@@ -96,6 +114,12 @@ class Remedy(Answer, frozen=True, kw_only=True):
     name: str  # As in `search.remedies`.
     candidate: Candidate | None  # The cheapest on any GPU that was found to hold with it.
     why_not: str | None
+
+
+class Splitting(Answer, frozen=True, kw_only=True):
+    split: Candidate | None  # The cheapest with a prefill pool and a decode pool.
+    mixed: Candidate | None  # The cheapest whose replicas do both.
+    why_not: str | None  # Why `split` is None.
 
 
 class SlowerSteps(Answer, frozen=True, kw_only=True):
@@ -178,6 +202,7 @@ class Plan(Answer, frozen=True, kw_only=True):
     break_even: BreakEven | None = None  # With `search.rates`.
     host_cores: HostCores | None = None  # Of `best`, if that is on GPUs.
     remedies: list[Remedy] = []  # With neighbours: cheapest first, then those that are out.
+    splitting: Splitting | None = None  # If it was weighed.
 
 
 class Row(Answer, frozen=True, kw_only=True):

@@ -7,9 +7,12 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
+from dryserve.catalog.devices import Gpu
+from dryserve.catalog.pims import Pim
 from dryserve.cluster.pool import Pool
 from dryserve.engine.batching_replica import BatchingReplica
 from dryserve.engine.machine import Machine
+from dryserve.planning.option import SideBounds
 from dryserve.planning.sample import Sample
 from dryserve.results.latency import US_PER_MS
 from dryserve.results.slo import Target
@@ -35,6 +38,11 @@ def idle_targets(pool: Pool, sample: Sample) -> list[Target]:
     uncontended.speed = cores.machine.speed
     cores.machine = uncontended  # A request may be lucky, and never wait for a core.
     now_us = 0
+    # A token a step then times the steps, of which a lucky request needs that many times fewer.
+    for rank in replica.scheduler.ranks() if pool.server.settings.speculative else ():
+        assert rank.drafts is not None
+        rank.drafts.acceptance = 0.0
+    most_tokens_a_step = 1 + pool.server.settings.draft_tokens
 
     @cache
     def alone(prompt_tokens: int) -> tuple[float, float]:
@@ -53,7 +61,7 @@ def idle_targets(pool: Pool, sample: Sample) -> list[Target]:
         if target.metric == "ttft":
             least_ms = fmean(alone(tokens)[0] for tokens in lengths.uncached)
         elif target.metric == "e2e":
-            gap_ms = alone(lengths.least_context)[1]
+            gap_ms = alone(lengths.least_context)[1] / most_tokens_a_step
             least_ms = max(
                 fmean(alone(n)[0] for n in lengths.uncached) + gap_ms * (lengths.least_output - 1),
                 alone(lengths.least_uncached)[0] + gap_ms * (min(lengths.output, room) - 1),
@@ -61,6 +69,7 @@ def idle_targets(pool: Pool, sample: Sample) -> list[Target]:
         else:
             contexts = lengths.context if target.metric == "tpot" else [lengths.least_context]
             least_ms = fmean(alone(tokens)[1] for tokens in contexts) * lengths.decodes
+            least_ms /= most_tokens_a_step if target.metric == "tpot" else 1
         targets.append(replace(target, reached_ms=least_ms))
     return targets
 
@@ -87,7 +96,7 @@ def _floor(pool: Pool, seqs: int) -> WorkFloor:
 def largest_batch(pool: Pool, sample: Sample, tpot_ms: float) -> int:
     """Of `BATCHES`, the last that decodes within that time beside its share of the prefills."""
     served = sample.within(pool.server.settings.max_model_len)
-    turns = sample.mean_output * len(served)
+    turns = sample.mean_output * len(served) / pool.server.settings.data_parallel_size
 
     def is_too_slow(seqs: int) -> bool:
         return 1000 * _floor(pool, seqs).least_time_s(served) * seqs / turns > tpot_ms
@@ -109,6 +118,17 @@ def fewest_replicas(pool: Pool, sample: Sample) -> int:
         most_seqs = math.ceil(largest_batch(pool, sample, tpot_ms) * _NEXT_BATCH)
     chance = 1 + 1 / math.sqrt(count)
     return max(1, math.ceil(_SLACK * busy_replicas(pool, sample, most_seqs) / chance))
+
+
+def side_bounds(pool: Pool, sample: Sample, sheds: bool) -> SideBounds | None:
+    """None for a CPU, for Blink, and for pipeline stages, into which vLLM takes no KV."""
+    server, settings = pool.server, pool.server.settings
+    roles = ["decode"] * isinstance(server.device, Pim)
+    if isinstance(server.device, Gpu) and settings.control != "blink" and pool.keys.pp == 1:
+        roles = ["prefill", "decode"]
+    fewest = {role: 1 if sheds else fewest_replicas(pool, sample.of_side(role)) for role in roles}
+    model = server.model
+    return SideBounds(settings.name, model.weight_dtype, model.kv_dtype, fewest) if roles else None
 
 
 def may_serve_less(scenario: Scenario) -> bool:

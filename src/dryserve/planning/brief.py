@@ -20,8 +20,10 @@ from dryserve.scenario.gateway_setup import set_up_gateway
 from dryserve.scenario.host import Dpu, HostKeys
 from dryserve.scenario.load import load, read, written
 from dryserve.scenario.schema import Scenario, ScenarioSource, Search
+from dryserve.workload.inputs import encoder_of
 
-_CHOSEN = {"device": "devices", "tp": "tp", "pp": "pp", "ep": "ep", "replicas": "max_replicas"}
+_CHOSEN = {"device": "devices", "tp": "tp", "pp": "pp", "ep": "ep", "dp": "dp"}
+_CHOSEN |= {"replicas": "max_replicas", "role": "roles"}
 _OWN_KEYS = (*_CHOSEN, "usd_per_hour", "autoscaling")
 
 
@@ -34,6 +36,7 @@ class Brief(Struct, frozen=True):
     entries: dict[str, Entry] = {}  # By device.
     remedies: dict[str, str] = {}  # For a GPU's host, each with why it is not weighed, if not.
     asks_for_blink: bool = False
+    weighs_splitting: bool = False
 
     def weighs(self, remedy: str) -> bool:
         return self.remedies.get(remedy) == ""
@@ -46,8 +49,9 @@ class Brief(Struct, frozen=True):
 def brief_of(source: ScenarioSource) -> Brief:
     data = read(source)
     given = data.get("deployment", {})
-    if isinstance(given, list) and len(given) > 1:
-        raise InputError("deployment lists several pools, and plan sizes one. Use sweep for those.")
+    is_split = isinstance(given, list) and len(given) > 1
+    if is_split:
+        given = _as_one_pool(given)
     given = given[0] if isinstance(given, list) and given else given
     data["deployment"] = {"device": ANY_DEVICE} | given if isinstance(given, dict) else given
     scenario = load(data)
@@ -66,7 +70,8 @@ def brief_of(source: ScenarioSource) -> Brief:
     notes = lineup.notes
     describes_purchase = pool.owned and pool.owned.purchase_usd is not None
     keys = ["replicas"] if describes_purchase else _CHOSEN
-    if chosen := [key for key in keys if key in written(pool) and key in given]:
+    chosen = [key for key in keys if key in written(pool) and key in given] + ["role"] * is_split
+    if chosen:
         notes.append(
             f"plan chooses {', '.join(f'deployment.{key}' for key in chosen)} itself. To narrow "
             f"the search, set {', '.join(f'search.{_CHOSEN[key]}' for key in chosen)}."
@@ -87,9 +92,44 @@ def brief_of(source: ScenarioSource) -> Brief:
             "deployment.calibration applies to the device and engine that it measured, and the "
             "others have the defaults. If your setup would slow them too, the ranking favours them."
         )
+    splits = _weighs_splitting(scenario)
     return Brief(
-        written(base), scenario.search, list(entries), notes, times, entries, remedies, asks
+        written(base), scenario.search, list(entries), notes, times, entries, remedies, asks, splits
     )
+
+
+def _as_one_pool(pools: list[Any]) -> dict[str, Any]:
+    """The keys that a prefill and a decode pool share, with the decode pool's device."""
+    roles = [pool.get("role") if isinstance(pool, dict) else None for pool in pools]
+    if (
+        len(pools) != 2
+        or roles.count("prefill") != 1
+        or not all(isinstance(p, dict) for p in pools)
+    ):
+        raise InputError("deployment lists several pools, and plan sizes one. Use sweep for those.")
+    prefill, decode = pools if roles[0] == "prefill" else reversed(pools)
+    for key in sorted((prefill.keys() | decode.keys()) - {*_CHOSEN, "name", "pim"}):
+        if prefill.get(key) != decode.get(key):
+            raise InputError(
+                f"deployment.0.{key} and deployment.1.{key} differ, and plan gives both pools the "
+                "keys that it does not choose. Make them the same, or use sweep."
+            )
+    return {key: value for key, value in decode.items() if key != "role"}
+
+
+def _weighs_splitting(scenario: Scenario) -> bool:
+    search, gateway = scenario.search, set_up_gateway(scenario.gateway)
+    obstacles = {
+        "an encoder has no decode": encoder_of(scenario),
+        "search.rates compares only pools that do both": search.rates,
+        "gateway.disaggregation.non_cached_tokens is 0, which splits no request": (
+            not gateway.disaggregation.non_cached_tokens
+        ),
+    }
+    obstacle = next((text for text, applies in obstacles.items() if applies), None)
+    if obstacle and "split" in (search.roles or ()):
+        raise InputError(f"search.roles has split, but {obstacle}.")
+    return not obstacle and "split" in (search.roles or ["split"])
 
 
 def _stated_of_host(host: HostKeys, given: dict[str, Any]) -> list[str]:

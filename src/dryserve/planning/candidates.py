@@ -6,12 +6,14 @@ from dryserve.catalog.pims import Pim
 from dryserve.catalog.prices import Price, price_of
 from dryserve.cluster.pool import Pool
 from dryserve.hardware.gpu.constants import constants
-from dryserve.planning.answers import Candidate, Quote
+from dryserve.planning.answers import Candidate, Quote, Side
 from dryserve.planning.commands.command import Command
 from dryserve.planning.commands.serve import serve_command
 from dryserve.planning.option import Found, Sized
 from dryserve.planning.remedies import host_usd_per_hour
 from dryserve.planning.shapes import formats, hardware
+from dryserve.planning.split.pair import ROLES, FoundPair, in_pool
+from dryserve.planning.trial import Keys, Trial
 from dryserve.results.figures import counted, dollars
 from dryserve.scenario.load import load
 
@@ -27,60 +29,101 @@ _NO_COMMANDS = "There is no server to start or to measure, since this hardware h
 
 def candidate(found: Found, bench: Command) -> Candidate:
     """Its figures are those of its hardest trial."""
-    sized, trial = found.sized, found.trials[0]
-    scenario, result = load(trial.scenario), trial.result
-    device = sized.option.device
-    pool = Pool(scenario, 0, constants())
-    rental, usd_per_hour = pool.rental, found.usd_per_hour
-    assert result is not None
+    side, notes = _side(found.sized, found.trials[0], 0)
+    bench = bench if side.command else Command("", [])
+    return _whole([side], found, found.sized.chosen, side.command, bench, notes)
+
+
+def split_candidate(found: FoundPair, bench: Command) -> Candidate:
+    chosen: Keys = {}
+    sides, notes = [], []
+    for index, (role, sized) in enumerate(zip(ROLES, found.pair, strict=True)):
+        side, own_notes = _side(sized, found.trials[0], index)
+        sides.append(side)
+        chosen |= in_pool(role, sized.chosen)
+        notes += own_notes
+    if len({(side.device, side.price.provider) for side in sides if side.gpus}) > 1:
+        notes.append("Both kinds of GPU must be on one fast network, and so at one provider.")
+    command = "\n".join(f"# Each {s.role} replica\n{s.command}" for s in sides if s.command)
+    bench = bench if all(side.command for side in sides) else Command("", [])
+    return _whole(sides, found, chosen, command, bench, list(dict.fromkeys(notes)))
+
+
+def _whole(
+    sides: list[Side],
+    found: Found | FoundPair,
+    chosen: Keys,
+    command: str,
+    bench: Command,
+    notes: list[str],
+) -> Candidate:
+    trial, usd_per_hour = found.trials[0], found.usd_per_hour
+    assert trial.result is not None
+    return Candidate(
+        scenario=trial.scenario,
+        result=trial.result,
+        targets=trial.targets,
+        why_not=trial.why_not,
+        caveat=trial.caveat,
+        label=" and ".join(side.label for side in sides),
+        device=sides[-1].device,
+        gpus=sum(side.gpus for side in sides),
+        replicas=sum(side.replicas for side in sides),
+        chosen=chosen,
+        usd_per_hour=usd_per_hour,
+        usd_per_month=round(usd_per_hour * HOURS_PER_MONTH, 6),
+        usd_per_million_output_tokens=trial.result.cost.usd_per_million_output_tokens,
+        usd_per_million_input_tokens=trial.result.cost.usd_per_million_input_tokens,
+        price=sides[-1].price,
+        seeds=[trial.scenario["seed"] for trial in found.trials if trial.holds],
+        command=command,
+        bench_command=bench.text,
+        notes=notes + _about("Benchmark", bench),
+        sides=sides if len(sides) > 1 else [],
+    )
+
+
+def _side(sized: Sized, trial: Trial, index: int) -> tuple[Side, list[str]]:
+    """The pool at that index, and the notes on it."""
+    scenario, device = load(trial.scenario), sized.option.device
+    pool = Pool(scenario, index, constants())
+    rental, role = pool.rental, pool.keys.role
+    assert trial.result is not None
     assert rental is not None
-    gpus_each = next(iter(result.pools.values())).gpus_per_replica
+    gpus_each = trial.result.pools[pool.name].gpus_per_replica
     gpus = sized.replicas * gpus_each
     is_listed = gpus and pool.billing.buy == "on-demand"
     is_unbuilt = isinstance(pool.server.device, Pim)
     has_server = not (is_unbuilt or sized.option.on_blink)
-    serve, bench = (serve_command(scenario), bench) if has_server else (Command("", []),) * 2
+    serve = serve_command(scenario, index) if has_server else Command("", [])
     host_usd = host_usd_per_hour(pool)
-    return Candidate(
-        scenario=trial.scenario,
-        result=result,
-        targets=trial.targets,
-        why_not=trial.why_not,
-        caveat=trial.caveat,
-        label=label(sized),
+    price = Quote(
+        usd_per_gpu_hour=round((rental.usd_per_hour - host_usd) / gpus_each, 12) if gpus else None,
+        host_usd_per_replica_hour=round(host_usd, 12),
+        usd_per_replica_hour=rental.usd_per_hour,
+        provider=rental.provider,
+        date=rental.date,
+    )
+    side = Side(
+        role=role,
+        label=label(sized, "replica" if role == "both" else f"{role} replica"),
         device=device,
         gpus=gpus,
         replicas=sized.replicas,
-        chosen=sized.chosen,
-        usd_per_hour=usd_per_hour,
-        usd_per_month=round(usd_per_hour * HOURS_PER_MONTH, 6),
-        usd_per_million_output_tokens=result.cost.usd_per_million_output_tokens,
-        usd_per_million_input_tokens=result.cost.usd_per_million_input_tokens,
-        price=Quote(
-            usd_per_gpu_hour=round((rental.usd_per_hour - host_usd) / gpus_each, 12)
-            if gpus
-            else None,
-            host_usd_per_replica_hour=round(host_usd, 12),
-            usd_per_replica_hour=rental.usd_per_hour,
-            provider=rental.provider,
-            date=rental.date,
-        ),
-        seeds=[trial.scenario["seed"] for trial in found.trials if trial.holds],
+        price=price,
         command=serve.text,
-        bench_command=bench.text,
-        notes=[
-            *_precision(sized),
-            *_whole_machines(price_of(device, scenario.prices) if is_listed else None, gpus),
-            *[_NO_COMMANDS] * is_unbuilt,
-            *[_NO_BLINK_COMMANDS] * sized.option.on_blink,
-            *_about("Server", serve),
-            *_about("Benchmark", bench),
-        ],
     )
+    return side, [
+        *_precision(sized),
+        *_whole_machines(price_of(device, scenario.prices) if is_listed else None, gpus),
+        *[_NO_COMMANDS] * is_unbuilt,
+        *[_NO_BLINK_COMMANDS] * sized.option.on_blink,
+        *_about("Server", serve),
+    ]
 
 
-def label(sized: Sized) -> str:
-    return f"{counted(sized.replicas, 'replica')} of {hardware(sized.option.keys)}"
+def label(sized: Sized, noun: str = "replica") -> str:
+    return f"{counted(sized.replicas, noun)} of {hardware(sized.option.keys)}"
 
 
 def _precision(sized: Sized) -> list[str]:

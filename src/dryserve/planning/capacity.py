@@ -1,5 +1,7 @@
 """The highest load that a deployment holds."""
 
+from collections import defaultdict
+
 from msgspec.structs import replace
 
 from dryserve.cluster.pool import Pool
@@ -16,6 +18,7 @@ from dryserve.planning.scale import Scale, stream_with_no_load
 from dryserve.planning.trial import Draw, Trial
 from dryserve.planning.workers import Workers, start_workers
 from dryserve.scenario.load import load, read, written
+from dryserve.scenario.role_rules import is_split
 from dryserve.scenario.schema import Scenario, ScenarioSource
 from dryserve.workload.streams import Progress
 
@@ -59,8 +62,10 @@ def capacity(
         return replace(answer, notes=length_notes(given) + _routing_note(answer, judge, scale))
 
 
-def headroom(scenario: Scenario, workers: Workers) -> Capacity:
-    """Of a deployment that is known to hold its load."""
+def headroom(scenario: Scenario, workers: Workers) -> Capacity | None:
+    """Of a deployment that is known to hold its load. None where nothing could limit it."""
+    if not slos(scenario) and all(stream.concurrency for _, stream in scenario.streams()):
+        return None
     judge, scale = Judge(written(scenario), workers), Scale(scenario)
     return _answer(
         judge, scale, *_limit(judge, scale, 1.0, 1.0, scale.reach(1.0)[1]), (judge, scale)
@@ -158,12 +163,12 @@ def _first_guess(scenario: Scenario) -> float:
     sample = Sample(scenario, max(pool.server.settings.max_model_len for pool in pools))
     if clients := sum(stream.concurrency or 0 for _, stream in scenario.streams()):
         return _FIRST_CLIENTS / clients
-    shares = [
-        (pool.keys.autoscaling.max_replicas if pool.keys.autoscaling else pool.keys.first_replicas)
-        / (busy_replicas(pool, sample) or 1)
-        for pool in pools
-    ]
-    return _FIRST_GUESS * sum(shares)
+    shares: dict[str, float] = defaultdict(float)
+    for pool in pools:
+        role = "prefill" if pool.keys.role == "prefill" else "decode"
+        own = sample.of_side(role) if is_split(scenario) else sample
+        shares[role] += pool.most_replicas / (busy_replicas(pool, own) or 1)
+    return _FIRST_GUESS * min(shares.values())
 
 
 def _none_holds(lightest: Trial) -> Capacity:

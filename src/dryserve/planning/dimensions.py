@@ -15,13 +15,13 @@ from dryserve.cluster.pool import Pool
 from dryserve.engine.layouts import expert_groups_that_work
 from dryserve.engine.releases import Release
 from dryserve.engine.startup import with_formats
-from dryserve.hardware.gpu.layout import GPUS_PER_NODE
 from dryserve.planning.bounds import BATCHES, largest_batch
 from dryserve.planning.sample import Sample
 from dryserve.planning.trial import Keys
 from dryserve.scenario.schema import Deployment, Gateway, Search
 
 TP, PP, EP = "deployment.tp", "deployment.pp", "deployment.ep"
+DP = "deployment.dp"
 WEIGHTS, KV = "deployment.weight_dtype", "deployment.engine.kv_cache_dtype"
 SEQS, BUDGET = "deployment.engine.max_num_seqs", "deployment.engine.max_num_batched_tokens"
 ROUTING = "gateway.routing"
@@ -33,6 +33,7 @@ _BUDGETS_FOR_ITL = (1024, 256)  # A step's length then is the target, so finer s
 _CPU_BUDGETS_FOR_ITL = (128,)
 _SLOTS = (16, 64)  # Of llama.cpp, whose cache grows with them.
 _ROOM_FOR_SHORT_REQUESTS = 2
+_USUAL_NODES = 4
 
 
 class Context(NamedTuple):
@@ -43,6 +44,11 @@ class Context(NamedTuple):
     release: Release
     sample: Sample
     pool: Pool | None = None  # The hardware chosen so far, with the engine's default limits.
+    nodes: int = 1  # Of the shapes that are being listed.
+
+    @property
+    def most_gpus(self) -> int:
+        return self.nodes * self.given.network.gpus_per_node
 
 
 class Dimension(NamedTuple):
@@ -82,19 +88,48 @@ def _groups(context: Context, keys: Keys, tp: int) -> list[int]:
     return expert_groups_that_work(with_formats(context.model, given), context.release, tp)
 
 
+def node_counts(context: Context) -> list[int]:
+    """1, 2, 4 and so on, and the most that is allowed."""
+    most = context.search.max_nodes or (1 if context.model.pooling else _USUAL_NODES)
+    return sorted({min(most, 1 << shift) for shift in range(most.bit_length() + 1)})
+
+
+def gpus_of(keys: Keys) -> int:
+    return int(keys[TP]) * int(keys[PP]) * int(keys.get(DP, 1))
+
+
+def is_of_its_nodes(context: Context, keys: Keys) -> bool:
+    """Beyond one node, a shape fills whole ones, and so does each of its stages unless asked."""
+    has_small_stages = keys[PP] > 1 and keys[TP] < context.given.network.gpus_per_node
+    fills = gpus_of(keys) == context.most_gpus and (bool(context.search.tp) or not has_small_stages)
+    return context.nodes == 1 or fills
+
+
 def _tp(context: Context, keys: Keys) -> Sequence[int]:
-    sizes = [1] if context.model.pooling else range(1, GPUS_PER_NODE + 1)
+    sizes = [1] if context.model.pooling else range(1, context.most_gpus + 1)
     return context.search.tp or [tp for tp in sizes if _groups(context, keys, tp)]
 
 
+def _dp(context: Context, keys: Keys) -> Sequence[int | None]:
+    """Unasked, only for a latent cache, of which every GPU of `tp` would hold a whole copy."""
+    model, search = context.model, context.search
+    usual = [1, context.most_gpus] if model.latent and model.experts and keys[TP] == 1 else [1]
+    if search.ep and not search.dp:
+        usual = [size for size in usual if size == 1 or size in search.ep]
+    return [None if size == 1 else size for size in dict.fromkeys(search.dp or usual)]
+
+
 def _pp(context: Context, keys: Keys) -> Sequence[int]:
-    most = 1 if context.model.pooling else min(GPUS_PER_NODE // keys[TP], context.model.layers)
+    if DP in keys:
+        return [min(context.search.pp or [1])]
+    most = 1 if context.model.pooling else min(context.most_gpus // keys[TP], context.model.layers)
     return context.search.pp or range(1, max(1, most) + 1)
 
 
 def _ep(context: Context, keys: Keys) -> Sequence[int]:
-    fits_node = keys[TP] <= GPUS_PER_NODE
-    return context.search.ep or (fits_node and _groups(context, keys, keys[TP])) or [1]
+    if DP in keys:
+        return context.search.ep or [keys[TP] * keys[DP]]
+    return context.search.ep or _groups(context, keys, keys[TP]) or [1]
 
 
 def _budgets(context: Context, keys: Keys) -> Sequence[int | None]:
@@ -153,6 +188,7 @@ FORMATS = (Dimension(WEIGHTS, _weights), Dimension(KV, _kv))
 GPU_HARDWARE = (
     *FORMATS,
     Dimension(TP, _tp),
+    Dimension(DP, _dp),
     Dimension(PP, _pp),
     Dimension(EP, _ep),
 )

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -27,6 +28,7 @@ class Judge:
     A `thorough` one adds seeds while the margin is thin. `asked_length` is how many times longer
     than `base` the user's own run is; a deployment must then hold over that too.
     A `base` that is `lengthened` so many times needs that much less to show a backlog.
+    `placed` gives the keys to set, where the deployments are only a part of what is run.
     """
 
     def __init__(
@@ -36,10 +38,12 @@ class Judge:
         thorough: bool = False,
         asked_length: float = 1,
         lengthened: int = 1,
+        placed: Callable[[Keys], Keys] = dict,
     ) -> None:
         self.base = base
         self.workers = workers
         self.thorough = thorough
+        self._placed = placed
         self._long = replace(_LONG, length=max(1, math.ceil(_LONG.length / lengthened)))
         self._asked = [Draw(_FRESH + 101, length=asked_length)] * (asked_length > 1)
         self.hardest = Draw()  # The latest on which a finalist failed. It screens the others.
@@ -97,6 +101,7 @@ class Judge:
         return [whole, *trials[1:]]
 
     def _run(self, jobs: list[tuple[Keys, Draw]], stops_early: bool) -> list[Trial]:
+        jobs = [(self._placed(keys), draw) for keys, draw in jobs]
         names = [(repr(keys), draw) for keys, draw in jobs]
         new = {
             name: job

@@ -58,7 +58,7 @@ class Lineup:
         buy = None if self._pool.buy == "owned" else self._pool.buy
         unset: dict[str, Any] = dict.fromkeys(("replicas", "usd_per_hour", "cpu", "pim", "owned"))
         first = next(iter(self.entries))
-        return replace(self._pool, device=first, tp=1, pp=1, ep=1, buy=buy, **unset)
+        return replace(self._pool, device=first, tp=1, pp=1, ep=1, dp=1, buy=buy, **unset)
 
     def _whose_price(self) -> Device | None:
         """The device that the pool's own price is for, if it has one."""
@@ -93,7 +93,7 @@ class Lineup:
                 f"deployment.usd_per_hour is less than the ${covered:g} that its host's cores and "
                 f"DPU usually cost. Price those in {HOST}, or set prices.usd_per_gpu_hour."
             )
-        each = (pool.usd_per_hour - covered) / (pool.tp * pool.pp)
+        each = (pool.usd_per_hour - covered) / _gpus(pool)
         less = f", less ${covered:g} for its host's cores or DPU," * bool(covered)
         self.notes.append(
             f"deployment.usd_per_hour{less} makes ${each:g} a GPU-hour the price of {device.name}."
@@ -191,7 +191,7 @@ class Lineup:
         asked = self._search.engines
         engines = self._engines(device) or [asked[0] if asked else None]
         vary = {k: v for kind in _KIND_NAMES if keys[kind] for k, v in self._varied(kind).items()}
-        return Entry(own, engines, pool.tp * pool.pp, vary)
+        return Entry(own, engines, _gpus(pool), vary)
 
     def _note_unused_lists(self) -> None:
         tried = {engine for entry in self.entries.values() for engine in entry.engines}
@@ -246,10 +246,14 @@ class Lineup:
             self.notes.append(f"Owned: {', '.join(owned)}. The other devices are rented on demand.")
 
 
+def _gpus(pool: Deployment) -> int:
+    return pool.tp * pool.pp * pool.dp
+
+
 def _covered_by_own_price(pool: Deployment) -> float:
     """What a GPU's price would have added for the host, and a replica's own price has in it."""
     added, still_added = (
-        HostBill(pool.host, pool.tp * pool.pp, "deployment", is_all_in).usd_per_hour
+        HostBill(pool.host, _gpus(pool), "deployment", is_all_in).usd_per_hour
         for is_all_in in (False, True)
     )
     return added - still_added

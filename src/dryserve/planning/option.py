@@ -13,6 +13,15 @@ from dryserve.scenario.schema import MAX_REPLICAS
 Rank = tuple[float, tuple[int, bool, int]]  # The lower is the better.
 
 
+class SideBounds(Struct, frozen=True):
+    """Of an option that could only prefill, or only decode."""
+
+    engine: str
+    weight_dtype: str
+    kv_dtype: str
+    fewest: dict[str, int]  # By each role that it can take.
+
+
 class Option(Struct, frozen=True, kw_only=True):
     """A replica, and the gateway in front of it."""
 
@@ -33,6 +42,7 @@ class Option(Struct, frozen=True, kw_only=True):
     # Options of one ladder differ only in their host, and a higher rung does at least as well.
     ladder: str = ""
     rung: int = 0  # From 1.
+    as_side: SideBounds | None = None
 
     @property
     def keys(self) -> Keys:

@@ -53,6 +53,7 @@ def unusable(spaces: list[Space], brief: Brief) -> list[str]:
         dimensions.TP: search.tp,
         dimensions.PP: search.pp,
         dimensions.EP: search.ep,
+        dimensions.DP: search.dp,
         dimensions.WEIGHTS: search.weight_dtype,
         dimensions.KV: search.kv_cache_dtype,
         ENGINE: search.engines,

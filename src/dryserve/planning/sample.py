@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Iterable
+from copy import copy
 
 from msgspec.structs import asdict
 
@@ -10,6 +11,7 @@ from dryserve.errors import InputError
 from dryserve.planning.loads import slos
 from dryserve.planning.trial import sources_of
 from dryserve.results.slo import Target
+from dryserve.scenario.gateway_setup import set_up_gateway
 from dryserve.scenario.load import written
 from dryserve.scenario.schema import Scenario
 from dryserve.workload.request import NEVER, TOO_LONG, US_PER_S, Request
@@ -67,6 +69,8 @@ class Sample:
         self.targets: list[tuple[Target, Lengths]] = []
         self.tpot_ms = math.inf  # The strictest limit that covers nearly every request.
         self._within: dict[int, list[Request]] = {}
+        self._sides: dict[str, Sample] = {}
+        self._split_keys = set_up_gateway(scenario.gateway).disaggregation
         streams = scenario.streams()
         for slo, group in slos(scenario):
             own = [request for request in requests if request.stream_index in group]
@@ -79,6 +83,24 @@ class Sample:
                     if metric == "tpot" and statistic != "p50" and len(own) == len(requests):
                         self.tpot_ms = min(self.tpot_ms, limit_ms)
 
+    def of_side(self, role: str) -> "Sample":
+        """The least that a prefill or a decode pool would have to do of it."""
+        if role not in self._sides:
+            side = self._sides[role] = copy(self)
+            side._within, side._sides = {}, {}
+            if role == "prefill":
+                least = self._split_keys
+                split = [
+                    r
+                    for r in self.requests
+                    if r.input_tokens - r.cached_tokens >= least.non_cached_tokens
+                    and r.input_tokens >= least.prompt_tokens
+                ]
+                side.requests, side.tpot_ms = [_leg(r, role) for r in split], math.inf
+            else:
+                side.requests = [_leg(request, role) for request in self.requests]
+        return self._sides[role]
+
     def within(self, max_model_len: int) -> list[Request]:
         """Those that such an engine serves whole."""
         if max_model_len not in self._within:
@@ -86,6 +108,13 @@ class Sample:
                 r for r in self.requests if r.input_tokens + r.output_tokens <= max_model_len
             ]
         return self._within[max_model_len]
+
+
+def _leg(request: Request, role: str) -> Request:
+    leg = Request(request.input_tokens, 1 if role == "prefill" else request.output_tokens)
+    leg.cached_tokens, leg.served_tokens = request.cached_tokens, leg.output_tokens
+    leg.prefill = None if role == "prefill" else request
+    return leg
 
 
 def _check_context(scenario: Scenario, sent: list[Request], context: int) -> None:

@@ -11,6 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from msgspec.structs import replace
+
 from dryserve.planning.judge import Judge
 from dryserve.planning.option import Found, Option, Rank, Sized
 from dryserve.planning.trial import Trial
@@ -63,6 +65,11 @@ class Search:
         """Of all that are not known to fail."""
         sizes = (Sized(r.option, r.lowest) for r in self._ranges if r.lowest <= self.most)
         return min((sized.usd_per_hour for sized in sizes), default=math.inf)
+
+    @property
+    def options_left(self) -> list[Option]:
+        """Each with the fewest replicas that are not known to fail."""
+        return [replace(r.option, fewest=r.lowest) for r in self._ranges if r.lowest <= self.most]
 
     def cheapest(self, most_usd_per_hour: float = math.inf) -> Found | None:
         """A failed confirmation makes the screen harder, so this ends after a few."""

@@ -14,6 +14,7 @@ from dryserve.hardware.cpu.machine import usual_numa_nodes
 from dryserve.hardware.pim.layouts import choose_placement, layout_keys, pim_layouts
 from dryserve.hardware.pim.placement import system_label
 from dryserve.planning.dimensions import (
+    DP,
     EP,
     FORMATS,
     GPU_HARDWARE,
@@ -24,6 +25,8 @@ from dryserve.planning.dimensions import (
     WEIGHTS,
     Context,
     expand,
+    gpus_of,
+    is_of_its_nodes,
 )
 from dryserve.planning.lineup import Entry
 from dryserve.planning.remedies import CONTROL, CORES, RESERVED
@@ -49,7 +52,8 @@ def shapes(device: Device, entry: Entry, context: Context, prices: Prices) -> It
             yield from ([shape] for shape in _pim_shapes(device, context, keys))
         else:
             for shape in expand(GPU_HARDWARE, context, keys):
-                yield [shape | _owned_share(context, shape[TP] * shape[PP] / entry.gpus_priced)]
+                if is_of_its_nodes(context, shape):
+                    yield [shape | _owned_share(context, gpus_of(shape) / entry.gpus_priced)]
 
 
 def _owned_share(context: Context, times: float) -> Keys:
@@ -121,6 +125,7 @@ def hardware(keys: dict[str, Any]) -> str:
     """Of one replica, as "2 x H100-SXM" or "c8g.4xlarge (Graviton4, llama.cpp)"."""
     device = find_device(keys[DEVICE])
     split = {name: int(keys[key]) for name, key in (("tp", TP), ("pp", PP), ("ep", EP))}
+    split["dp"] = int(keys.get(DP, 1))
     details = [f"{name} {size}" for name, size in split.items() if size > 1]
     if isinstance(device, Cpu):
         given = keys.get("deployment.cpu", {})
@@ -132,7 +137,7 @@ def hardware(keys: dict[str, Any]) -> str:
     elif isinstance(device, Pim):
         return _pim_hardware(device, keys)
     else:
-        name = f"{split['tp'] * split['pp']} x {device.name}"
+        name = f"{gpus_of(keys)} x {device.name}"
         details *= split["pp"] * split["ep"] > 1
     details += [keys.get(ENGINE, "")] * (ENGINE in keys) + formats(keys) + host_of(keys)
     return name + f" ({', '.join(details)})" * bool(details)

@@ -17,7 +17,7 @@ from dryserve.engine.startup import context_of
 from dryserve.errors import InputError
 from dryserve.hardware.gpu.constants import constants
 from dryserve.planning import dimensions, remedies
-from dryserve.planning.bounds import fewest_replicas, idle_targets, may_serve_less
+from dryserve.planning.bounds import fewest_replicas, idle_targets, may_serve_less, side_bounds
 from dryserve.planning.brief import Brief
 from dryserve.planning.dimensions import Context, Dimension, expand
 from dryserve.planning.lineup import Entry, kind_of
@@ -99,6 +99,7 @@ def space_of(brief: Brief, device: str) -> Space:
                 is_owned=pool.billing.buy == "owned",
                 kept=tuple(key for key in own if keys[key] == entry.keys[key]),
                 on_blink=pool.server.settings.control == "blink",
+                as_side=side_bounds(pool, sample, sheds) if brief.weighs_splitting else None,
             )
             found += [
                 (replace(option, routing=routing, place=place + len(pools) * turn), pool)
@@ -162,16 +163,26 @@ def _on_rungs(option: Option, pool: Pool, remedy: str, rungs: list[Rung]) -> lis
 def _that_start(
     brief: Brief, context: Context, entry: Entry, space: Space
 ) -> Iterator[tuple[Keys, list[tuple[Keys, Pool]]]]:
-    for alike in _shapes(brief, context, entry, space.device):
-        for hardware in alike:
-            try:
-                pools = _settings_of(brief, context, hardware, space)
-            except InputError as error:
-                space.refusals.append((hardware, str(error)))
+    """On one node, and on more if that is asked for or no other start is possible."""
+    is_gpu, any_starts = isinstance(find_device(space.device), Gpu), False
+    tried: set[str] = set()  # Sizes that the user lists come up for any number of nodes.
+    for nodes in dimensions.node_counts(context) if is_gpu else [1]:
+        if any_starts and not brief.search.max_nodes:
+            return
+        for alike in _shapes(brief, context._replace(nodes=nodes), entry, space.device):
+            if repr(alike) in tried:
                 continue
-            yield hardware, pools
-            if not any(_cache_binds(pool, context.sample) for _, pool in pools):
-                break
+            tried.add(repr(alike))
+            for hardware in alike:
+                try:
+                    pools = _settings_of(brief, context, hardware, space)
+                except InputError as error:
+                    space.refusals.append((hardware, str(error)))
+                    continue
+                any_starts = True
+                yield hardware, pools
+                if not any(_cache_binds(pool, context.sample) for _, pool in pools):
+                    break
 
 
 def _shapes(brief: Brief, context: Context, entry: Entry, device: str) -> Iterator[list[Keys]]:

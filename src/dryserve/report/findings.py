@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from dryserve.planning.answers import Candidate, Capacity, Plan
+from dryserve.planning.answers import Candidate, Capacity, Plan, Side
 from dryserve.planning.remedies import HOST
 from dryserve.report.binds import what_binds
 from dryserve.report.buying_lines import buying_facts
@@ -47,6 +47,8 @@ def plan_findings(plan: Plan) -> Findings:
     if best is None:
         closest = plan.closest
         findings = {"Closest": f"{_fails(closest)}." * bool(closest), "Blink": about_blink(plan)}
+        if plan.splitting and (mixed := plan.splitting.mixed):
+            findings["Unsplit"] = f"{priced(mixed)}, would hold."
         return {label: text for label, text in findings.items() if text}
     per_token = ""
     if (usd := usd_per_million(best.result)) is not None:
@@ -59,10 +61,10 @@ def plan_findings(plan: Plan) -> Findings:
             f"{dollars(best.usd_per_hour)} an hour, {dollars(best.usd_per_month)} a month"
             f"{per_token}"
         ),
-        "Price": f"{dollars(unit_price(best))} a {unit(best)}-hour ({price_source(best)})"
-        + _host_price(best),
+        "Price": "; ".join(dict.fromkeys(_price(best, side) for side in best.pools)),
         **buying_facts(best.result),
         "Settings": settings(best),
+        "Splitting": _splitting(plan),
         "Host cores": cores_needed(plan),
         "Blink": about_blink(plan).removesuffix(".") * (not best.on_blink),
         "Headroom": _headroom(plan),
@@ -76,21 +78,45 @@ def plan_findings(plan: Plan) -> Findings:
     return {label: f"{text}." for label, text in findings.items() if text}
 
 
-def _host_price(candidate: Candidate) -> str:
-    usd = candidate.price.host_usd_per_replica_hour
-    return f", and {dollars(usd)} an hour for each replica's {host_extra(candidate)}" * bool(usd)
+def _price(candidate: Candidate, side: Candidate | Side) -> str:
+    usd = side.price.host_usd_per_replica_hour
+    text = f"{dollars(unit_price(side))} a {unit(side)}-hour ({price_source(candidate, side)})"
+    text += f", and {dollars(usd)} an hour for each replica's {host_extra(candidate)}" * bool(usd)
+    is_of_two_devices = len({one.device for one in candidate.sides}) > 1
+    return f"{side.device}: " * is_of_two_devices + text
 
 
-def unit(candidate: Candidate) -> str:
+def _splitting(plan: Plan) -> str:
+    weighed = plan.splitting
+    if weighed is None:
+        return ""
+    if weighed.split is None:
+        return (weighed.why_not or "").removesuffix(".")
+    if plan.best is not weighed.split:
+        return f"It does not pay. The cheapest split is {priced(weighed.split)}"
+    if weighed.mixed is None:
+        return "Nothing holds with replicas that both prefill and decode"
+    return f"The cheapest with replicas that both prefill and decode is {priced(weighed.mixed)}"
+
+
+def unit(candidate: Candidate | Side) -> str:
     """What its price is quoted for."""
     if candidate.price.usd_per_gpu_hour is None:
         return "replica"
     return "slice" if "/" in candidate.device else "GPU"
 
 
-def unit_price(candidate: Candidate) -> float:
+def unit_price(candidate: Candidate | Side) -> float:
     each = candidate.price.usd_per_gpu_hour
+    if isinstance(candidate, Side):
+        return (candidate.price.usd_per_replica_hour or 0.0) if each is None else each
     return candidate.usd_per_hour / candidate.replicas if each is None else each
+
+
+def starts(candidate: Candidate) -> dict[str, str]:
+    """Its servers' commands, by heading."""
+    by_role = {f"Start each {side.role} replica": side.command for side in candidate.sides}
+    return by_role or {"Start each replica": candidate.command}
 
 
 def short_label(label: str) -> str:
@@ -102,8 +128,10 @@ def hardware_of(label: str) -> str:
     return label.partition(" of ")[2]
 
 
-def total_label(candidate: Candidate) -> str:
+def total_label(candidate: Candidate | Side) -> str:
     """The devices or instances of all its replicas, as "8 x L4" or "3 x c8g.xlarge"."""
+    if isinstance(candidate, Candidate) and candidate.sides:
+        return " + ".join(map(total_label, candidate.sides))
     name = hardware_of(candidate.label).partition(" (")[0]
     each, times, device = name.rpartition(" x ")
     return f"{candidate.replicas * (int(each) if times else 1):,} x {device}"
@@ -116,20 +144,24 @@ def devices_by_reason(ruled_out: dict[str, str]) -> dict[str, str]:
     return {why: ", ".join(names) for why, names in devices.items()}
 
 
-def price_source(candidate: Candidate) -> str:
-    price = candidate.price
+def price_source(candidate: Candidate, side: Candidate | Side | None = None) -> str:
+    price = (side or candidate).price
     is_spot = any(pool.buy == "spot" for pool in candidate.result.pools.values())
     return ", ".join(filter(None, ["spot" * is_spot, price.provider, price.date]))
 
 
 def settings(candidate: Candidate) -> str:
     """Those that the search chose and that the label does not show."""
-    shown = ("device", "tp", "pp", "ep", "replicas", "max_model_len")
-    keys = {
-        key: value for key, value in candidate.chosen.items() if not key.startswith(_NOT_SETTINGS)
-    }
-    chosen = {key.rpartition(".")[2]: value for key, value in keys.items()}
-    return ", ".join(f"{key} {as_text(value)}" for key, value in chosen.items() if key not in shown)
+    shown = ("device", "tp", "pp", "ep", "dp", "replicas", "max_model_len")
+    words = []
+    for key, value in candidate.chosen.items():
+        name, role = key.rpartition(".")[2], ""
+        if candidate.sides and key.startswith("deployment."):
+            _, index, rest = key.split(".", 2)
+            key, role = f"deployment.{rest}", f"{candidate.sides[int(index)].role} "
+        if name not in shown and not key.startswith(_NOT_SETTINGS):
+            words.append(f"{role}{name} {as_text(value)}")
+    return ", ".join(words)
 
 
 def as_text(value: object) -> str:

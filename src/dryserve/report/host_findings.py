@@ -1,5 +1,7 @@
 """What a plan says of its hosts, in the same words for the terminal and the page."""
 
+from typing import Any
+
 from dryserve.planning.answers import Candidate, Plan
 from dryserve.planning.candidates import BLINK_IS_NOT_SOLD
 from dryserve.results.figures import counted, dollars
@@ -26,6 +28,8 @@ def cores_needed(plan: Plan) -> str:
         below = f"with {cores.simulated - 1}, {_WITHOUT_TARGET.get(cores.limit) or next(missed)}"
     gpus = shown.gpus // shown.replicas
     terms = f"{cores.documented_floor - gpus} + {counted(gpus, 'GPU')}"
+    if shown.sides:
+        terms = "in the pool that needs more"
     if cores.simulated >= cores.documented_floor:
         return f"{text}: {below}. vLLM documents a floor of {cores.documented_floor} ({terms})"
     text += f", the floor that vLLM documents ({terms}). In the simulation it holds with "
@@ -58,18 +62,22 @@ def remedies_title(plan: Plan) -> str:
 
 
 def _neighbours(candidate: Candidate) -> int:
-    return int(candidate.scenario["deployment"].get("host", {}).get("neighbours", 0))
+    return int(_host_keys(candidate).get("neighbours", 0))
+
+
+def _host_keys(candidate: Candidate) -> dict[str, Any]:
+    """A prefill pool is always on GPUs, so it has them if either pool does."""
+    pools = candidate.scenario["deployment"]
+    return dict((pools[0] if candidate.sides else pools).get("host", {}))
 
 
 def host_usd_per_hour(candidate: Candidate) -> float:
     """Of all its replicas."""
-    return candidate.price.host_usd_per_replica_hour * candidate.replicas
+    return sum(side.price.host_usd_per_replica_hour * side.replicas for side in candidate.pools)
 
 
 def host_extra(candidate: Candidate) -> str:
     """What that pays for."""
     if not candidate.on_blink:
         return "host cores"
-    return "DPU" + " and host cores" * (
-        "included_cores" in candidate.scenario["deployment"]["host"]
-    )
+    return "DPU" + " and host cores" * ("included_cores" in _host_keys(candidate))

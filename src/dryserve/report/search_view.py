@@ -42,10 +42,7 @@ def show_plan(plan: Plan, console: Console) -> None:
     if best is None:
         show_notes("Note: ", plan.notes, console)
         return
-    for heading, command in (
-        ("Start each replica", best.command),
-        ("Check it", best.bench_command),
-    ):
+    for heading, command in (findings.starts(best) | {"Check it": best.bench_command}).items():
         if command:  # Hardware that is not built has no server to start.
             console.print(f"\n{heading}", style="bold")
             console.print(Text(command), soft_wrap=True)

@@ -90,6 +90,9 @@ def _add_traffic(draft: StreamDraft) -> None:
 def _note_the_rest(draft: StreamDraft) -> None:
     if draft.stream.timeout_s:
         draft.notes.append(f"clients wait for their answers beyond {draft.stream.timeout_s:g} s.")
+    if lora := draft.stream.lora:
+        equally = ", all equally often" * bool(lora.skew and lora.adapters > 1)
+        draft.notes.append(f"it asks for adapter-{draft.index}-1 and so on{equally}.")
     if draft.stream.pool:
         draft.notes.append(f"nothing in the command keeps it to the pool {draft.stream.pool}.")
     if draft.longest_tokens > draft.context_tokens:
@@ -110,4 +113,7 @@ def _line(draft: StreamDraft, model: str, name: str | None) -> str:
     if name:
         words += ["--save-result", "--result-filename", f"bench-stream-{draft.index}.json"]
         words += ["--metadata", f"stream={name}"]
+    if lora := draft.stream.lora:
+        names = f"$(seq -f adapter-{draft.index}-%.0f {lora.adapters})"
+        return f"{shell_line(words)} --lora-modules {names}"
     return shell_line(words)

@@ -18,11 +18,11 @@ _WRITERS = {
 }
 
 
-def serve_command(scenario: Scenario) -> Command:
-    """Raises `InputError` unless there is one pool, and where the engine would not start."""
-    if (count := len(scenario.pools())) != 1:
+def serve_command(scenario: Scenario, pool: int | None = None) -> Command:
+    """Raises `InputError` if it is unclear which pool, and where the engine would not start."""
+    if (count := len(scenario.pools())) != 1 and pool is None:
         raise InputError(f"deployment has {count} pools, and a serve command starts one.")
-    draft = ReplicaDraft(scenario)
+    draft = ReplicaDraft(scenario, pool or 0)
     text = _WRITERS[draft.release.engine](draft)
     for key in draft.keys:
         draft.notes.append(f"{draft.title} has no flag for {key}, so the command leaves it out.")

@@ -9,6 +9,7 @@ from dryserve.report.findings import (
     plan_findings,
     price_source,
     settings,
+    starts,
     total_label,
     unit,
     unit_price,
@@ -33,6 +34,8 @@ def plan_tiles(plan: Plan) -> list[Tile]:
         return []
     count = best.gpus or best.replicas
     each = f"{counted(count, unit(best))} at {dollars(unit_price(best))} each"
+    if len({side.device for side in best.sides}) > 1:
+        each = total_label(best)
     if host_usd := host_usd_per_hour(best):
         each += f", {dollars(host_usd)} for {host_extra(best)}"
     tokens = counted_in([best.result])
@@ -66,7 +69,7 @@ def plan_sections(plan: Plan, command_notes: list[str]) -> list[Section]:
     loads = load_charts(plan.capacity, is_planned=True) if plan.capacity else []
     commands = {}
     if shown := plan.best or plan.closest:
-        commands = {"Start each replica": shown.command, "Measure it": shown.bench_command}
+        commands = starts(shown) | {"Measure it": shown.bench_command}
         commands = {heading: command for heading, command in commands.items() if command}
         findings["Trust"] = trust_line(shown.result.trust)
     return [

@@ -4,14 +4,18 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from dryserve.catalog.devices import Gpu
 from dryserve.catalog.pims import Pim
+from dryserve.engine.adapter_setup import with_adapter_slots
 from dryserve.engine.any_server import start_any_server
 from dryserve.engine.host_setup import HOST_FLAGS
 from dryserve.engine.releases import nearest_release
 from dryserve.errors import InputError
 from dryserve.planning.commands.command import find_checkpoint
+from dryserve.scenario.role_rules import is_split
 from dryserve.scenario.schema import Engine, Scenario
 
+_EAGLE = "./eagle-head"
 _ENCODER_KEYS = (
     "max_model_len",
     "max_num_seqs",
@@ -26,16 +30,20 @@ _ENCODER_KEYS = (
 class ReplicaDraft:
     """An engine's writer takes from `keys` those that it has a flag for."""
 
-    def __init__(self, scenario: Scenario) -> None:
-        self.deployment = scenario.pools()[0][1]
-        self.server, _ = start_any_server(scenario)
+    def __init__(self, scenario: Scenario, pool: int = 0) -> None:
+        self.deployment = scenario.pools()[pool][1]
+        self.server, _ = start_any_server(scenario, pool)
+        self.role = ""
+        if is_split(scenario):
+            self.role = "prefill" if self.deployment.role == "prefill" else "decode"
+        self.nodes = self.server.layout.nodes if isinstance(self.server.device, Gpu) else 1
         if isinstance(self.server.device, Pim):
             raise InputError(f"{self.server.device.name} is not built, so no command starts it.")
         self.settings = self.server.settings
         if self.settings.control == "blink":
             raise InputError("Blink has no public code, so no command starts it.")
         self.checkpoint = find_checkpoint(scenario.model)
-        engine = self.deployment.engine
+        engine = with_adapter_slots(scenario, pool)
         self.release = nearest_release(engine.version, engine.name)
         version = (engine.version or self.release.version).removeprefix("v")
         self.title = f"{self.release.title} {version}"
@@ -53,6 +61,8 @@ class ReplicaDraft:
         }
         if self.server.model.pooling:
             self._keep_encoder_keys()
+        if self.settings.max_loras:
+            self.notes.append("Add your adapters, by the names that requests ask for.")
 
     def _keep_encoder_keys(self) -> None:
         """The result has warned of those that are left out."""
@@ -69,9 +79,20 @@ class ReplicaDraft:
         given = [key for key in names if key in self.keys]
         return [word for key in given for word in (names[key], self.keys.pop(key))]
 
+    def drafter(self) -> str | None:
+        """Its checkpoint, unless it has none of its own."""
+        keys = self.deployment.engine.speculative
+        if keys and keys.model:
+            return find_checkpoint(keys.model).argument
+        if keys and keys.drafts_by == "eagle":
+            self.notes.append(f"{_EAGLE} stands for the checkpoint of the model's EAGLE head.")
+            return _EAGLE
+        return None
+
     def sizes(self, tp: str, pp: str, ep: str = "") -> list[object]:
+        """Engines that take a size for `ep` count the GPUs of all ranks in `tp`."""
         layout = self.server.layout
-        words: list[object] = [tp, layout.tp]
+        words: list[object] = [tp, layout.expert_gpus if ep else layout.tp]
         if layout.pp > 1:
             words += [pp, layout.pp]
         if ep and layout.ep > 1:

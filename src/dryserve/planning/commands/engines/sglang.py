@@ -4,6 +4,7 @@ from dryserve.planning.commands.command import shell_line
 from dryserve.planning.commands.engines.draft import ReplicaDraft
 from dryserve.planning.commands.engines.weights import weight_flags
 
+_ALGORITHMS = {"eagle": "EAGLE", "mtp": "NEXTN", "ngram": "NGRAM", "draft_model": "STANDALONE"}
 _PREFILL_TOKENS = 16_384  # The default of --max-prefill-tokens, which caps a chunk too.
 
 
@@ -13,6 +14,10 @@ def sglang_text(draft: ReplicaDraft) -> str:
     # The port is the other engines', where the benchmark looks.
     words += ["--model-path", draft.checkpoint.argument, "--port", 8000]
     words += draft.sizes("--tp-size", "--pp-size", "--ep-size") + weight_flags(draft)
+    words += _mechanism_flags(draft)
+    ranks = settings.data_parallel_size  # It divides these two limits among them.
+    if "max_num_seqs" in keys:
+        keys["max_num_seqs"] *= ranks
     if keys.get("kv_cache_dtype") == "fp8":
         keys["kv_cache_dtype"] = "fp8_e4m3"
     words += draft.flags(
@@ -23,6 +28,9 @@ def sglang_text(draft: ReplicaDraft) -> str:
         kv_cache_dtype="--kv-cache-dtype",
         api_server_count="--tokenizer-worker-num",
         tokenizer_mode="--tokenizer-mode",
+        max_loras="--max-loras-per-batch",
+        max_cpu_loras="--max-loaded-loras",
+        max_lora_rank="--max-lora-rank",
     )
     if settings.api_server_count > 1:
         draft.notes.append(
@@ -33,9 +41,9 @@ def sglang_text(draft: ReplicaDraft) -> str:
     has_budget = keys.pop("max_num_batched_tokens", None)
     if not keys.pop("enable_chunked_prefill", True):
         words += ["--chunked-prefill-size", -1, "--max-prefill-tokens", budget]
-    elif has_budget or budget % settings.block_size:
+    elif has_budget or ranks > 1 or budget % settings.block_size:
         chunk = max(1, budget // settings.block_size) * settings.block_size
-        words += ["--chunked-prefill-size", chunk]
+        words += ["--chunked-prefill-size", chunk * ranks]
         if chunk > _PREFILL_TOKENS:
             words += ["--max-prefill-tokens", chunk]
         if chunk != budget:
@@ -60,3 +68,34 @@ def sglang_text(draft: ReplicaDraft) -> str:
     if keys.pop("scheduling_policy", None):  # With vLLM's sign, which the benchmark sends.
         words += ["--enable-priority-scheduling", "--schedule-low-priority-values-first"]
     return shell_line(words)
+
+
+def _mechanism_flags(draft: ReplicaDraft) -> list[object]:
+    settings = draft.settings
+    words: list[object] = ["--enable-lora"] if settings.max_loras else []
+    if settings.data_parallel_size > 1:
+        words += ["--dp-size", settings.data_parallel_size, "--enable-dp-attention"]
+    if draft.nodes > 1:
+        words += ["--nnodes", draft.nodes, "--node-rank", 0]
+        draft.notes.append(
+            f"That is for the first of a replica's {draft.nodes} nodes. On all of them add "
+            "--dist-init-addr with the first one's address and a port, and on the others their own "
+            "--node-rank."
+        )
+    if draft.role:
+        words += ["--disaggregation-mode", draft.role]
+    if draft.role == "decode" and settings.enable_prefix_caching:
+        draft.notes.append(
+            f"{draft.title} keeps no prefixes on a decode replica. To simulate that, set its "
+            "engine.enable_prefix_caching to false."
+        )
+    if drafts := draft.keys.pop("speculative", None):
+        words += ["--speculative-algorithm", _ALGORITHMS[drafts.drafts_by]]
+        if drafts.drafts_by != "ngram":  # One chain, and not a tree.
+            words += ["--speculative-num-steps", drafts.tokens, "--speculative-eagle-topk", 1]
+        words += ["--speculative-num-draft-tokens", drafts.tokens + 1]
+        if model := draft.drafter():
+            words += ["--speculative-draft-model-path", model]
+    if draft.deployment.kv_offload:
+        draft.notes.append("The command leaves out kv_offload: see --enable-hierarchical-cache.")
+    return words

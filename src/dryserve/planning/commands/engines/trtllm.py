@@ -1,10 +1,9 @@
 """`trtllm-serve`, and the file of options for which it has no flag."""
 
+from dryserve.engine.adapter_setup import LORA_FLAGS
 from dryserve.planning.commands.command import shell_line
 from dryserve.planning.commands.engines.draft import ReplicaDraft
 from dryserve.planning.commands.engines.weights import weight_flags
-
-_OPTIONS_FILE = "trtllm-options.json"
 
 
 def trtllm_text(draft: ReplicaDraft) -> str:
@@ -43,7 +42,28 @@ def trtllm_text(draft: ReplicaDraft) -> str:
         options["cuda_graph_config"] = {"max_batch_size": batch, "enable_padding": True}
     if not keys.pop("async_scheduling", True):
         options["disable_overlap_scheduler"] = True
+    options |= _mechanism_options(draft)
     if not options:
         return shell_line(words)
-    words += ["--extra_llm_api_options", _OPTIONS_FILE]
-    return f"{shell_line(['echo', options])} > {_OPTIONS_FILE} && {shell_line(words)}"
+    file = f"trtllm-{draft.role or 'options'}.json"
+    words += ["--extra_llm_api_options", file]
+    return f"{shell_line(['echo', options])} > {file} && {shell_line(words)}"
+
+
+def _mechanism_options(draft: ReplicaDraft) -> dict[str, object]:
+    """Those whose options differ between releases are only named."""
+    left_out = {
+        "engine.speculative": draft.keys.pop("speculative", None),
+        "LoRA": any([draft.keys.pop(key, None) for key in LORA_FLAGS]),  # noqa: C419 (all are taken)
+        "kv_offload": draft.deployment.kv_offload,
+    }
+    if names := [name for name, is_on in left_out.items() if is_on]:
+        draft.notes.append(f"The command leaves out {' and '.join(names)}. Add to its options.")
+    if draft.nodes > 1:
+        draft.notes.append(f"A replica spans {draft.nodes} nodes: start it on them under MPI.")
+    options: dict[str, object] = {}
+    if draft.server.layout.dp > 1:
+        options["enable_attention_dp"] = True
+    if draft.role:
+        options["cache_transceiver_config"] = {"backend": "DEFAULT"}
+    return options

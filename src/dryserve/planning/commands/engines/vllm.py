@@ -7,6 +7,7 @@ from dryserve.engine.cpu.vllm import LATER_RELEASES
 from dryserve.hardware.gpu.memory import GIB
 from dryserve.planning.commands.command import shell_line
 from dryserve.planning.commands.engines.draft import ReplicaDraft
+from dryserve.planning.commands.engines.vllm_mechanisms import mechanism_flags
 from dryserve.planning.commands.engines.weights import weight_flags
 
 # Later releases take any number.
@@ -45,7 +46,7 @@ def vllm_text(draft: ReplicaDraft) -> str:
         if cache_gib and release.version not in LATER_RELEASES:  # These heed no flag for its size.
             words.insert(0, f"VLLM_CPU_KVCACHE_SPACE={cache_gib}")
             keys.pop("kv_cache_memory_bytes", None)
-    flags += weight_flags(draft)
+    flags += weight_flags(draft) + mechanism_flags(draft)
     for key in [key for key in keys if key not in release.later_flags]:
         name, value = key.replace("_", "-"), keys.pop(key)
         if isinstance(value, bool):

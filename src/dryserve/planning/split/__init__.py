@@ -1,0 +1,1 @@
+"""Plans with a prefill pool and a decode pool."""
