@@ -92,7 +92,8 @@ def brief_of(source: ScenarioSource) -> Brief:
             "deployment.calibration applies to the device and engine that it measured, and the "
             "others have the defaults. If your setup would slow them too, the ranking favours them."
         )
-    splits = _weighs_splitting(scenario)
+    # Remedies are compared on one pool, and a split beside them would not be like for like.
+    splits = _weighs_splitting(scenario) and bool(scenario.search.roles or not remedies)
     return Brief(
         written(base), scenario.search, list(entries), notes, times, entries, remedies, asks, splits
     )
