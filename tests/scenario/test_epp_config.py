@@ -119,7 +119,7 @@ def test_the_precise_index_in_its_new_form_and_its_old(read):
 @pytest.mark.parametrize(
     ("body", "named"),
     [
-        ("plugins: [{type: lora-affinity-scorer}]", "plug-in lora-affinity-scorer is not modelled"),
+        ("plugins: [{type: latency-scorer}]", "plug-in latency-scorer is not modelled"),
         ("plugins: [{type: ours, name: mine}]", "ours (mine) is not modelled"),
         ("plugins: [{type: queue-scorer, parameters: {depth: 3}}]", "left out: depth"),
         ("featureGates: [flowControl]\nflowControl: {enableEviction: true}", "enableEviction"),

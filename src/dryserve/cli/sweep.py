@@ -14,6 +14,7 @@ from dryserve.cli.scenario_flags import add_scenario_flags, check_files, keys_fr
 from dryserve.cli.values import by_key, range_of, values_of
 from dryserve.errors import InputError
 from dryserve.scenario.load import load
+from dryserve.scenario.role_rules import is_split
 from dryserve.scenario.schema import Scenario
 
 if TYPE_CHECKING:
@@ -117,4 +118,4 @@ def _deliver(
 def _epp_config(scenario: Scenario) -> tuple[str, list[str]]:
     from dryserve.scenario.epp.writer import epp_config_text  # Kept out of start-up.
 
-    return epp_config_text(scenario.gateway)
+    return epp_config_text(scenario.gateway, is_split(scenario))

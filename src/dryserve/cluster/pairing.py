@@ -1,5 +1,6 @@
 """Whether decode pools can take the KV of prefill pools."""
 
+from collections.abc import Iterator
 from itertools import product
 
 from dryserve.cluster.pool import Pool
@@ -13,8 +14,7 @@ def check_pairs(pools: list[Pool], setup: GatewaySetup) -> None:
             "gateway.admission: slo-aware is not modelled with a prefill pool, since it foresees "
             "TTFT from one replica's queue. Use saturation or token-bucket."
         )
-    prefills = [pool for pool in pools if pool.keys.role == "prefill"]
-    for first, second in product(prefills, [pool for pool in pools if pool not in prefills]):
+    for first, second in _pairs(pools):
         engines = [pool.server.settings.name for pool in (first, second)]
         formats = [pool.server.model.kv_dtype for pool in (first, second)]
         if len(set(engines) - {"pim"}) > 1:
@@ -27,3 +27,19 @@ def check_pairs(pools: list[Pool], setup: GatewaySetup) -> None:
                 f"{first.place} keeps its KV in {formats[0]} and {second.place} in {formats[1]}, "
                 "and a transfer does not convert it. Give both the same engine.kv_cache_dtype."
             )
+
+
+def pairing_warnings(pools: list[Pool]) -> list[str]:
+    """What can be simulated, but not started with vLLM's NixlConnector."""
+    faults = []
+    for first, second in _pairs(pools):
+        if first.server.settings.name == second.server.settings.name == "vllm":
+            low, high = sorted((first.keys.tp, second.keys.tp))
+            faults += [f"stages on the decode side ({second.place}.pp)"] * (second.keys.pp > 1)
+            faults += [f"tp {low} beside tp {high}, which it does not divide"] * bool(high % low)
+    return [f"vLLM's NIXL connector refuses {fault}." for fault in dict.fromkeys(faults)]
+
+
+def _pairs(pools: list[Pool]) -> Iterator[tuple[Pool, Pool]]:
+    prefills = [pool for pool in pools if pool.keys.role == "prefill"]
+    return product(prefills, [pool for pool in pools if pool not in prefills])

@@ -61,9 +61,6 @@ def mechanism_notes(
         f"{place}.lora_load_gb_per_s has no effect: no stream has adapters.": (
             keys.lora_load_gb_per_s and not settings.max_loras
         ),
-        "gateway.disaggregation has no effect: no pool's role is prefill.": (
-            scenario.gateway.disaggregation and not splits
-        ),
         "The pools differ in engine.speculative. vLLM also moves the drafter's KV, so a real "
         "prefill pool needs the same drafter as its decode pool.": splits and len(drafters) > 1,
     }

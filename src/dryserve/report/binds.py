@@ -3,6 +3,7 @@
 from dryserve.report.tokens import counted_in
 from dryserve.results.schema import PoolResult, Result
 
+_MOST = 0.5  # Of the time.
 WHAT_BINDS = {
     "compute": "Compute binds: prefill or large batches take most of the time.",
     "memory-bandwidth": "Memory bandwidth binds: reading weights and KV takes most of the time.",
@@ -39,7 +40,19 @@ def what_binds(bottleneck: str, result: Result) -> str:
     usual = WHAT_BINDS | (_FOR_ENCODERS if counted_in([result]) == "input" else {})
     said = {(usual | _own_words(pool))[bottleneck] for pool in bound}
     words = said.pop() if len(said) == 1 else usual[bottleneck]
+    words = _of_mechanism(bottleneck, result) or words
     return " ".join([words, *_remedies(result)]) if bottleneck == "host-cpu" else words
+
+
+def _of_mechanism(bottleneck: str, result: Result) -> str:
+    split, lora = result.disaggregation, result.lora
+    if bottleneck == "interconnect" and split and split.link_busy > _MOST:
+        return "The interconnect binds: KV waits for the link from the prefill to the decode pool."
+    if bottleneck == "interconnect" and lora and lora.load_share > _MOST:
+        return "The interconnect binds: steps wait for adapters to load."
+    if bottleneck == "batch-limit" and lora:
+        return "The batch limit binds: max_loras, max_num_seqs or the token budget is too low."
+    return ""
 
 
 def _remedies(result: Result) -> list[str]:

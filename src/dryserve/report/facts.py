@@ -10,6 +10,7 @@ from dryserve.engine.releases import nearest_release
 from dryserve.report.buying_lines import buying_facts
 from dryserve.report.encoders import encoder_facts
 from dryserve.report.host_lines import host_facts, host_power
+from dryserve.report.mechanism_lines import mechanism_facts
 from dryserve.results.figures import figure
 from dryserve.results.schema import Result
 from dryserve.results.verdict import by_reason
@@ -56,6 +57,7 @@ def run_facts(run: Run) -> dict[str, str]:
             f"{kv.capacity_tokens:,} tokens, {kv.prefix_hit_rate:.1%} prefix hits, "
             f"{kv.preemptions:,} preemptions"
         ),
+        **mechanism_facts(result),
         **host_facts(run),
         "Cost": price,
         "Power": power,
@@ -101,6 +103,8 @@ def _server(pool: Pool, result: Result) -> str:
     if held.mean_replicas != held.peak_replicas:
         count = f"{figure(held.mean_replicas)} replicas (at most {held.peak_replicas}) of "
     name = f"{pool.name}: " * (len(result.pools) > 1)
+    if held.role != "both" and held.role not in pool.name:
+        name = f"{pool.name} ({held.role}): "
     software = f"{title} {engine.version}".rstrip()
     if engine.control == "blink":
         software = f"Blink with the kernels of {software}"

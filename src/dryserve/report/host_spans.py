@@ -29,7 +29,8 @@ class Span(NamedTuple):
 
 def newcomers_of(requests: Iterable[Request]) -> Newcomers:
     newcomers: Newcomers = {}
-    for request in requests:
+    for sent in requests:
+        request = sent.prefill or sent  # A decode replica is woken by the KV, and not by its host.
         if request.scheduled_us != NEVER:
             own = newcomers.setdefault(request.replica, {})
             own[request.scheduled_us] = min(request.routed_us, own.get(request.scheduled_us, NEVER))

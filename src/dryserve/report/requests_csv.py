@@ -19,7 +19,8 @@ def write_requests_csv(requests: list[Request], file: TextIO, replicas: Sequence
     names = {name for request in requests for name in (request.stream_name, request.session)}
     # The column tells a replay to take the apostrophes off. An older file's names stay whole.
     guarded = [GUARDED_COLUMN] if any(as_text_cell(name) != name for name in names) else []
-    writer.writerow((*_ASKED, "status", *_SERVED, "prefix_segments", *_WHERE, *guarded))
+    split = ["prefill_replica"] * any(request.prefill for request in requests)
+    writer.writerow((*_ASKED, "status", *_SERVED, "prefix_segments", *_WHERE, *split, *guarded))
     origin_us, cells = requests[0].arrival_us, list(map(as_text_cell, replicas))
     for request in requests:
         seconds, microseconds = divmod(request.arrival_us - origin_us, US_PER_S)
@@ -45,6 +46,7 @@ def write_requests_csv(requests: list[Request], file: TextIO, replicas: Sequence
                 as_text_cell(request.session),
                 cells[request.replica] if cells and request.replica >= 0 else "",
                 as_text_cell(request.reason),
+                *[cells[request.prefill.replica] if cells and request.prefill else ""] * len(split),
                 *["true"] * len(guarded),
             )
         )

@@ -11,6 +11,7 @@ from dryserve.engine.tally import Step
 from dryserve.hardware.step import LIMIT_NAMES
 from dryserve.report.host_spans import HostSpans, Span, newcomers_of, step_kind
 from dryserve.simulation import Run
+from dryserve.workload.request import NEVER, Request
 
 _Event = dict[str, object]
 
@@ -20,13 +21,14 @@ def write_timeline(run: Run, file: TextIO) -> None:
     file.write('{"displayTimeUnit":"ms","traceEvents":[')
     pods = [(pool, pod) for pool in run.pools for pod in pool.pods]
     newcomers = newcomers_of(run.requests)
+    loads = _load_events(run.requests)
     separator = "\n"
     for number, (pool, pod) in enumerate(pods, start=1):
         title = run.model.name if len(pods) == 1 else pod.endpoint.name
         events: Iterable[_Event] = _events(title, pool, pod.tally.steps or [])
         if run.result.pools[pool.name].host:
             events = chain(events, _host_events(pool, HostSpans(pool, pod, newcomers)))
-        for event in events:
+        for event in chain(events, loads.get(pod.endpoint.index, ())):
             file.write(separator + msgspec.json.encode({"pid": number, "tid": 1} | event).decode())
             separator = ",\n"
     file.write("\n]}\n")
@@ -53,7 +55,8 @@ def _events(title: str, pool: Pool, steps: list[Step]) -> Iterator[_Event]:
                 "decodes": shape.sequences - shape.prefills,
                 "preempted": step.preempted,
                 "limit": LIMIT_NAMES[step.limit],
-            },
+            }
+            | ({"drafts": shape.drafts} if shape.drafts else {}),
         }
         counters = {
             "batch": shape.sequences,
@@ -64,6 +67,23 @@ def _events(title: str, pool: Pool, steps: list[Step]) -> Iterator[_Event]:
             if shown.get(name) != value:
                 yield {"ph": "C", "name": name, "ts": step.start_us, "args": {"value": value}}
         shown = counters
+
+
+def _load_events(requests: list[Request]) -> dict[int, list[_Event]]:
+    """By the replica that takes the KV in. They overlap, which only asynchronous events may."""
+    events: dict[int, list[_Event]] = {}
+    for request in requests:
+        for leg in filter(None, (request.prefill, request)):
+            if (load := leg.load) and load.end_us != NEVER:
+                name = "KV transfer" if leg.prefill else "KV from offload"
+                event = {"cat": name, "name": name, "id": request.id}
+                events.setdefault(leg.replica, []).extend(
+                    [
+                        {**event, "ph": "b", "ts": load.start_us},
+                        {**event, "ph": "e", "ts": load.end_us},
+                    ]
+                )
+    return events
 
 
 def _host_events(pool: Pool, spans: HostSpans) -> Iterator[_Event]:

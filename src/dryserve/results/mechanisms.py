@@ -1,9 +1,11 @@
 """What speculation, disaggregation, offload and LoRA did in a run."""
 
+from dryserve.cluster.pairing import pairing_warnings
 from dryserve.cluster.pool import Pool
 from dryserve.engine.tally import Tally
 from dryserve.results.latency import Measures, latency_of
 from dryserve.results.schema import Disaggregated, LoraUse, Speculation
+from dryserve.scenario.gateway_setup import GatewaySetup
 from dryserve.workload.request import Request
 
 _NOTABLE_LOADING = 0.1  # Of step time.
@@ -63,11 +65,12 @@ def lora_use(pools: list[Pool], requests: list[Request]) -> LoraUse | None:
 
 
 def mechanism_warnings(
-    pools: list[Pool], split: Disaggregated | None, lora: LoraUse | None
+    pools: list[Pool], gateway: GatewaySetup, split: Disaggregated | None, lora: LoraUse | None
 ) -> list[str]:
-    warnings = []
-    if used := dict.fromkeys(name for pool in pools for name in pool.unvalidated):
-        warnings.append(f"This result is not validated: no measured run has {' or '.join(used)}.")
+    warnings = unvalidated_warnings(pools)
+    if gateway.asks_to_split and not split:
+        warnings.append("The gateway is set up to disaggregate, but no pool's role is prefill.")
+    warnings += pairing_warnings(pools)
     if split and not split.requests:
         warnings.append(
             "No completed request was split, so the prefill pool only adds cost. See "
@@ -79,6 +82,11 @@ def mechanism_warnings(
             "engine.max_cpu_loras keeps more of them in host memory."
         )
     return warnings
+
+
+def unvalidated_warnings(pools: list[Pool]) -> list[str]:
+    used = " or ".join(dict.fromkeys(name for pool in pools for name in pool.unvalidated))
+    return [f"This result is not validated: no measured run has {used}."] * bool(used)
 
 
 def _tallies(pools: list[Pool]) -> list[Tally]:

@@ -65,7 +65,7 @@ def summarise(requests: list[Request], cluster: Cluster, setup: Setup) -> tuple[
     warnings += priority_warnings(measures, gateway, engines)
     warnings += fleet_warnings(usage, verdict, imbalance, gateway)
     warnings += stray_warnings(usage.pools, pools)
-    warnings += mechanism_warnings(usage.pools, split, lora)
+    warnings += mechanism_warnings(usage.pools, gateway, split, lora)
     result = Result(
         requests=whole.requests,
         tokens=tokens,

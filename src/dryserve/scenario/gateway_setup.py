@@ -33,6 +33,7 @@ class GatewaySetup(Struct, frozen=True, kw_only=True):
     warnings: list[str]
     disaggregation: Disaggregation = Disaggregation()
     prefill_scorers: list[Choice] | None = None  # None if they are the same as `scorers`.
+    asks_to_split: bool = False  # Its keys or its file set up disaggregation.
 
     @property
     def choices(self) -> list[Choice]:
@@ -95,6 +96,7 @@ def set_up_gateway(keys: Gateway) -> GatewaySetup:
         retries=keys.retries,
         warnings=warnings,
         disaggregation=split,
+        asks_to_split=keys.disaggregation is not None,
     )
     if split.prefill_scorers is not None:
         own = _scorers(split.prefill_scorers, f"gateway.{_PREFILL_SCORERS}", modules)

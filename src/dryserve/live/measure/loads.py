@@ -55,6 +55,12 @@ def checked_load(keys: dict[str, Any], name: str | None = None) -> Load:
     pools = keys.get("deployment") or {}
     deployment = {"device": _NOT_GIVEN} | pools if isinstance(pools, dict) else pools
     scenario = load({"model": _NOT_GIVEN} | keys | {"deployment": deployment})
+    for place, stream in scenario.streams():
+        if stream.lora:
+            raise InputError(
+                f"{place}.lora: measure does not know the names of your adapters. Remove it, or "
+                "use `vllm bench serve --lora-modules`."
+            )
     given = {"model": scenario.model, "seed": scenario.seed} | written(scenario)
     files = {str(path): str(path.absolute()) for path in files_named(given) if path.is_file()}
     return Load(name or _name(scenario), scenario, _portable(given, files))

@@ -6,6 +6,7 @@ from dryserve.cluster.pool import Pool
 from dryserve.engine.encoder import EncoderSettings
 from dryserve.errors import InputError
 from dryserve.hardware.gpu.constants import constants
+from dryserve.results.mechanisms import unvalidated_warnings
 from dryserve.scenario.load import load, written
 from dryserve.scenario.schema import Scenario
 
@@ -27,7 +28,9 @@ def pool_to_serve(keys: dict[str, Any]) -> tuple[Scenario, Pool, list[str]]:
             "generate text."
         )
     unused = ["workload"] * bool(keys.get("workload")) + _unused_keys(scenario)
-    warnings = list(pool.warnings)
+    warnings = pool.warnings + unvalidated_warnings([pool])
+    if pool.server.settings.max_loras:
+        warnings.append("`serve` has no adapters to ask for, so their slots only take memory.")
     if unused:
         warnings.append(
             f"No effect on `serve`, which only times one replica for its clients: "

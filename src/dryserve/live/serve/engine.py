@@ -69,6 +69,8 @@ class PacedEngine:
         self._claim()
         for slot in self._port.cancelled():
             self._abort(self._jobs[slot])
+            if self.replica.connectors:  # Others may have been waiting for its blocks.
+                self.replica.poke(max(now_us, self._reached_us))
         steps = 0
         while self.next_us <= now_us and steps < _STEPS_A_TURN:
             if self.replica.wake_us <= self._arrival_us:
@@ -121,7 +123,7 @@ class PacedEngine:
         replica, port, stats = self.replica, self._port, self._stats
         stats[Stat.RUNNING] = replica.shown_running
         stats[Stat.WAITING] = replica.shown_waiting
-        stats[Stat.USED_BLOCKS] = replica.scheduler.pool.usable - replica.shown_free_blocks
+        stats[Stat.USED_BLOCKS] = replica.scheduler.usable_blocks - replica.shown_free_blocks
         for request in replica.scheduler.started:
             self._start(self._by_request[request])
         replica.scheduler.started.clear()

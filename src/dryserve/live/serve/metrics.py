@@ -89,7 +89,7 @@ class Metrics:
 
     def _add_cache(self, page: Page) -> None:
         settings, stats = self._settings, self._port.memory.stats
-        usage = stats[Stat.USED_BLOCKS] / settings.usable_blocks
+        usage = stats[Stat.USED_BLOCKS] / (settings.usable_blocks * settings.data_parallel_size)
         page.add("vllm:kv_cache_usage_perc", usage, "The share of KV blocks held, from 0 to 1.")
         queries = stats[Stat.PROMPT_TOKENS] if settings.enable_prefix_caching else 0
         page.add("vllm:prefix_cache_queries_total", queries, "Prompt tokens looked up.")

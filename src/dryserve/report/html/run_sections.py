@@ -6,7 +6,7 @@ from dryserve.report.html.host_sections import host_sections
 from dryserve.report.html.over_time import over_time_charts
 from dryserve.report.html.parts import Section, Tile
 from dryserve.report.html.run_tables import error_table, latency_cell, latency_table, replica_table
-from dryserve.report.html.time_split import EXPLANATION, time_split_charts
+from dryserve.report.html.time_split import EXPLANATION, HANDOVER, time_split_charts
 from dryserve.report.html.words import METRICS, duration, statistic_name, trust_line
 from dryserve.report.tokens import counted_in, tokens_per_s, usd_per_million
 from dryserve.results.figures import dollars, figure
@@ -24,9 +24,10 @@ def run_sections(run: Run | None, of: str = "") -> list[Section]:
     result = run.result
     tables = [latency_table(run)] if result.requests.completed else []
     balance = f"The busiest got {result.gateway.imbalance:.2f} times its fair share of requests."
+    phases = EXPLANATION + HANDOVER * bool(result.disaggregation)
     return [
         Section(f"Latency {of}".strip(), charts=distribution_charts(run), tables=tables),
-        Section("Where a request's time went", EXPLANATION, time_split_charts(run.requests)),
+        Section("Where a request's time went", phases, time_split_charts(run.requests)),
         Section("Over time", charts=over_time_charts(run)),
         *host_sections(run),
         Section("Replicas", balance, tables=[replica_table(result)] * (len(result.replicas) > 1)),

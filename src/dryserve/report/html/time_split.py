@@ -4,7 +4,7 @@ import math
 from itertools import pairwise
 
 from dryserve.report.html.axes import linear_axis
-from dryserve.report.html.colours import BLUE, INK, ORANGE, PINK, SKY
+from dryserve.report.html.colours import BLUE, GREEN, INK, ORANGE, PINK, SKY
 from dryserve.report.html.parts import Chart
 from dryserve.report.html.plot import plot
 from dryserve.report.html.traces import Spec
@@ -14,10 +14,14 @@ from dryserve.workload.request import Request
 
 Split = dict[str, float]  # A phase, and its mean in ms.
 
-PHASES = {"gateway": PINK, "waiting": ORANGE, "prefill": BLUE, "decode": SKY}
+PHASES = {"gateway": PINK, "waiting": ORANGE, "prefill": BLUE, "handover": GREEN, "decode": SKY}
 EXPLANATION = (
     "A request is held at the gateway, waits for a place in a replica's batch, has its prompt "
     "read (prefill), and then its answer written (decode), if it has one."
+)
+HANDOVER = (
+    " After a prefill on another replica, the handover lasts until the decode replica has the KV "
+    "and has run its first step."
 )
 _TYPICAL = (0.4, 0.6)  # Of the requests, from the fastest.
 _SLOWEST = (0.99, 1.0)
@@ -42,17 +46,28 @@ def splits(requests: list[Request], *, with_decode: bool) -> tuple[Split, Split]
         key=lambda request: request.e2e_us if with_decode else request.ttft_us,
     )
     phases = list(PHASES)[: None if with_decode else -1]
+    is_split = any(request.prefill for request in ranked)
 
     def mean(start: float, end: float) -> Split:
         band = ranked[math.floor(start * len(ranked)) : math.ceil(end * len(ranked))]
         totals_us = map(sum, zip(*map(_phases_us, band), strict=True))
-        return {p: us / len(band) / US_PER_MS for p, us in zip(phases, totals_us, strict=False)}
+        split = {p: us / len(band) / US_PER_MS for p, us in zip(phases, totals_us, strict=False)}
+        return {phase: ms for phase, ms in split.items() if is_split or phase != "handover"}
 
     return mean(*_TYPICAL), mean(*_SLOWEST)
 
 
 def _phases_us(r: Request) -> list[int]:
-    moments = (r.arrival_us, r.routed_us, r.scheduled_us, r.first_token_us, r.end_us)
+    leg = r.prefill or r
+    prefilled_us = r.prefill.end_us if r.prefill else r.first_token_us
+    moments = (
+        r.arrival_us,
+        leg.routed_us,
+        leg.scheduled_us,
+        prefilled_us,
+        r.first_token_us,
+        r.end_us,
+    )
     return [end - start for start, end in pairwise(moments)]
 
 

@@ -9,23 +9,33 @@ from dryserve.scenario import policies
 from dryserve.scenario.epp.document import Part
 from dryserve.scenario.schema import Section
 
+HANDLER, OLD_HANDLER = "disagg-profile-handler", "pd-profile-handler"
+DECIDER, ALWAYS_DECIDER = "prefix-based-pd-decider", "always-disagg-pd-decider"
 # The Gateway API Inference Extension's earlier names.
 _RENAMED = {"kv-cache-scorer": "kv-cache-utilization-scorer"}
 _RENAMED_PARAMETERS = {"blockSize": "blockSizeTokens", "hashBlockSize": "blockSizeTokens"}
-# They move data about, or pass every replica that both prefills and decodes.
+# They move data about, or pass the replicas of a role, as a pool's `role` does here.
 _PLUMBING = re.compile(
-    r"single-profile-handler|decode-filter|token-producer|tokenizer|session-id-producer"
+    r"single-profile-handler|token-producer|tokenizer|session-id-producer"
+    r"|(prefill|decode)-filter|disagg-headers-handler|prefill-header-handler"
     r"|(openai|anthropic|vllmhttp|vllmgrpc|sglanghttp|vertexai|passthrough)-parser"
     r"|(metrics|models)-data-source|(k8s|endpoint)-notification-source|file-discovery"
     r"|core-metrics-extractor|models-data-extractor"
 )
 # Parameters that only say how parts reach each other.
-_WIRING = ("indexerConfig", "kvEventsConfig", "inFlightLoadProducerName", "syncCrossReplicaState")
+_WIRING: tuple[str, ...] = (
+    "indexerConfig",
+    "kvEventsConfig",
+    "inFlightLoadProducerName",
+    "syncCrossReplicaState",
+)
+_WIRING += ("primaryPort", "prefixPluginName", "prefixPluginType")
 _OTHER_TYPES = (
     *("approx-prefix-cache-producer", "precise-prefix-cache-producer", "inflight-load-producer"),
     *("precise-prefix-cache-scorer", "static-usage-limit-policy", "priority-holdback-policy"),
     *("global-strict-fairness-policy", "round-robin-fairness-policy"),
     *(f"{name}-ordering-policy" for name in policies.ORDERINGS),
+    *(HANDLER, OLD_HANDLER, DECIDER, ALWAYS_DECIDER),
 )
 _IMPLICIT = (
     *("utilization-detector", "static-usage-limit-policy", "approx-prefix-cache-producer"),

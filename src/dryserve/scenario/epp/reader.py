@@ -9,11 +9,14 @@ from dryserve.scenario import policies
 from dryserve.scenario.epp.document import Part, open_config
 from dryserve.scenario.epp.flow import read_flow_control
 from dryserve.scenario.epp.plugins import Plugin, Plugins
+from dryserve.scenario.epp.roles import Roles, read_roles
 from dryserve.scenario.schema import Gateway
 
 _NO_BEARING = ("apiVersion", "kind", "metadata", "dataLayer", "data", "requestHandler", "parser")
 _GATES_WITH_NO_BEARING = ("dataLayer", "prepareDataPlugins", "haPopulateNonLeaderDatastore")
 _PRECISE = ("precise-prefix-cache-producer", "precise-prefix-cache-scorer")
+
+_Profile = list[tuple[Plugin, float]]  # With each one's weight.
 
 
 def read_epp_config(path: Path, keys: Gateway) -> tuple[Gateway, list[str]]:
@@ -28,16 +31,29 @@ def read_epp_config(path: Path, keys: Gateway) -> tuple[Gateway, list[str]]:
     section = config.part("flowControl")
     parts = [config, section]
 
-    profile = _profile(config, plugins, parts, notes)
+    profiles = {part.take("name", str, ""): part for part in config.parts("schedulingProfiles")}
+    roles = read_roles(plugins, parts, notes)
+    for_prefills = profiles.pop(roles.prefill_profile, None) if roles else None
+    profile = _main_profile(profiles, roles, plugins, parts, notes)
+    own = _entries(for_prefills, plugins, parts) if for_prefills else profile
+    if roles:
+        if keys.disaggregation is not None:
+            raise InputError(
+                "gateway.epp_config and gateway.disaggregation conflict: the file's profile "
+                "handler sets that. Remove one, or set it to null."
+            )
+        if for_prefills is None:
+            notes.append(f"there is no profile {roles.prefill_profile}, so decode's picks for it.")
+        if (_filters(own), _picker(own, plugins)) != (_filters(profile), _picker(profile, plugins)):
+            notes.append(
+                "prefill replicas are picked with the decode profile's filters and picker."
+            )
+        keys = replace(keys, disaggregation=replace(roles.keys, prefill_scorers=_scorers(own)))
     keys = replace(
         keys,
-        prefix_index=_index(profile, plugins, notes),
-        scorers={
-            plugin.name: _section(plugin, policies.SCORERS) | {"weight": weight}
-            for plugin, weight in profile
-            if _type_of(plugin) in policies.SCORERS
-        },
-        filters=[_section(p, policies.FILTERS) for p, _ in profile if p.type in policies.FILTERS],
+        prefix_index=_index(profile + own, plugins, notes),
+        scorers=_scorers(profile),
+        filters=_filters(profile),
         picker=_picker(profile, plugins),
         saturation=_detector(config, section, plugins, parts),
         # With no queue, llm-d sheds.
@@ -67,18 +83,26 @@ def _gates(config: Part) -> dict[str, bool]:
     return gates
 
 
-def _profile(
-    config: Part, plugins: Plugins, parts: list[Part], notes: list[str]
-) -> list[tuple[Plugin, float]]:
+def _main_profile(
+    profiles: dict[str, Part],
+    roles: Roles | None,
+    plugins: Plugins,
+    parts: list[Part],
+    notes: list[str],
+) -> _Profile:
     """With no profile, llm-d uses every plug-in. Of several, it runs `decode` for each request."""
-    profiles = {part.take("name", str, ""): part for part in config.parts("schedulingProfiles")}
     if not profiles:
         return [(plugin, 1.0) for plugin in plugins.by_name.values()]
-    name = next((name for name in ("decode", "default") if name in profiles), next(iter(profiles)))
+    usual = (roles.decode_profile if roles else "decode", "default")
+    name = next((name for name in usual if name in profiles), next(iter(profiles)))
     if others := [other for other in profiles if other != name]:
         notes.append(f"only the profile {name} is simulated, and not {', '.join(others)}.")
-    entries = profiles[name].parts("plugins")
-    parts += [profiles[name], *entries]
+    return _entries(profiles[name], plugins, parts)
+
+
+def _entries(profile: Part, plugins: Plugins, parts: list[Part]) -> _Profile:
+    entries = profile.parts("plugins")
+    parts += [profile, *entries]
     found = []
     for entry in entries:
         if (plugin := plugins.referred_to(entry, "pluginRef")) is None:
@@ -87,14 +111,24 @@ def _profile(
     return found
 
 
-def _index(
-    profile: list[tuple[Plugin, float]], plugins: Plugins, notes: list[str]
-) -> dict[str, object]:
+def _scorers(profile: _Profile) -> dict[str, object]:
+    return {
+        plugin.name: _section(plugin, policies.SCORERS) | {"weight": weight}
+        for plugin, weight in profile
+        if _type_of(plugin) in policies.SCORERS
+    }
+
+
+def _filters(profile: _Profile) -> list[dict[str, object]]:
+    return [_section(p, policies.FILTERS) for p, _ in profile if p.type in policies.FILTERS]
+
+
+def _index(profile: _Profile, plugins: Plugins, notes: list[str]) -> dict[str, object]:
     """The one that the prefix scorer reads. Earlier releases set it up in that scorer."""
     scorer = next((p for p, _ in profile if _type_of(p) == "prefix-cache-scorer"), None)
     named = {
         plugin.name: plugins.referred_to(plugin.parameters, "prefixMatchInfoProducerName")
-        for plugin, _ in profile
+        for plugin in dict(profile)
     }
     producer = named[scorer.name] if scorer else next(filter(None, named.values()), None)
     if scorer and scorer.type in _PRECISE:
@@ -109,7 +143,7 @@ def _index(
     return {"name": "approximate", **(producer.settings(policies.Approximate) if producer else {})}
 
 
-def _picker(profile: list[tuple[Plugin, float]], plugins: Plugins) -> str | None:
+def _picker(profile: _Profile, plugins: Plugins) -> str | None:
     listed = (plugin for plugin, _ in profile if plugin.type in policies.PICKERS)
     picker = next(listed, plugins.of_type(*policies.PICKERS))
     if picker is None:

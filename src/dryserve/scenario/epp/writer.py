@@ -5,25 +5,31 @@ import yaml
 from dryserve.errors import InputError
 from dryserve.scenario import policies
 from dryserve.scenario.choices import Choice
+from dryserve.scenario.epp.plugins import DECIDER, HANDLER
 from dryserve.scenario.epp.writer_flow import flow_control_section
 from dryserve.scenario.epp.writer_notes import gateway_notes
 from dryserve.scenario.epp.writer_plugins import Draft, Mapping, go_number
 from dryserve.scenario.gateway_setup import GatewaySetup, set_up_gateway
+from dryserve.scenario.mechanisms import Disaggregation
 from dryserve.scenario.schema import Gateway
 
 _PRECISE = "precise-prefix-cache-producer"
 _READ_THE_INDEX = ("prefix-cache-scorer", "no-hit-lru-scorer", "prefix-cache-affinity-filter")
 
 
-def epp_config_text(gateway: Gateway) -> tuple[str, list[str]]:
-    """The YAML, and notes on what the file cannot carry or needs beside it."""
+def epp_config_text(gateway: Gateway, splits: bool = False) -> tuple[str, list[str]]:
+    """The YAML, and notes on what the file cannot carry or needs beside it.
+
+    `splits` is whether there is a prefill pool.
+    """
     setup = set_up_gateway(gateway)
     if setup.routing.name != "llm-d" or setup.routing.code:
         raise InputError(
             f"gateway.routing is {setup.routing.name}, and an EndpointPickerConfig can only hold "
             "llm-d routing. Set gateway.routing to llm-d."
         )
-    if own := next((scorer for scorer in setup.scorers if scorer.code), None):
+    for_prefills = setup.scorers if setup.prefill_scorers is None else setup.prefill_scorers
+    if own := next((scorer for scorer in (*setup.scorers, *for_prefills) if scorer.code), None):
         raise InputError(f"{own.place} is Python code, which an EndpointPickerConfig cannot hold.")
 
     file = Draft()
@@ -33,11 +39,17 @@ def epp_config_text(gateway: Gateway) -> tuple[str, list[str]]:
         parameters = file.parameters(choice) | (wiring if choice.name in _READ_THE_INDEX else {})
         return {"pluginRef": file.add(choice.name, parameters)}
 
-    profile = [reference(choice) for choice in setup.filters]
-    profile += [
-        reference(scorer) | {"weight": go_number(scorer.weight)} for scorer in setup.scorers
-    ]
-    profile.append(reference(setup.picker))
+    def profile(name: str, scorers: list[Choice]) -> Mapping:
+        entries = [{"pluginRef": file.add(f"{name}-filter")}] if name != "default" else []
+        entries += map(reference, setup.filters)
+        entries += [reference(one) | {"weight": go_number(one.weight)} for one in scorers]
+        return {"name": name, "plugins": [*entries, reference(setup.picker)]}
+
+    if splits or setup.asks_to_split:
+        profiles = [profile("decode", setup.scorers), profile("prefill", for_prefills)]
+        _add_handler(file, setup.disaggregation)
+    else:
+        profiles = [profile("default", setup.scorers)]
 
     section = flow_control_section(file, setup.flow_control) if setup.flow_control else {}
     # Unless it is told otherwise, llm-d takes the plug-in of this name, even if that is a filter.
@@ -51,11 +63,18 @@ def epp_config_text(gateway: Gateway) -> tuple[str, list[str]]:
     if setup.flow_control:
         config["featureGates"] = ["flowControl"]
     config["plugins"] = list(file.plugins.values())
-    config["schedulingProfiles"] = [{"name": "default", "plugins": profile}]
+    config["schedulingProfiles"] = profiles
     if section:
         config["flowControl"] = section
     notes = file.notes + gateway_notes(gateway, setup, file)
     return yaml.safe_dump(config, sort_keys=False), list(dict.fromkeys(notes))
+
+
+def _add_handler(file: Draft, keys: Disaggregation) -> None:
+    limits = {"nonCachedTokens": keys.non_cached_tokens, "promptTokens": keys.prompt_tokens}
+    decider = file.add(DECIDER, {name: tokens for name, tokens in limits.items() if tokens})
+    file.add(HANDLER, {"deciders": {"prefill": decider}})
+    file.notes.append("Label each replica's pod llm-d.ai/role: prefill or decode.")
 
 
 def _add_index(file: Draft, setup: GatewaySetup) -> Mapping:
