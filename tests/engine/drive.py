@@ -58,7 +58,7 @@ class Drive:
         """Yields each batch just after it is scheduled, until every request is answered."""
         settings, scheduler, due = self.settings, self.scheduler, deque(self.requests)
         depth = max(settings.pipeline_parallel_size, 1 + settings.async_scheduling)
-        while due or scheduler.running or scheduler.waiting:
+        while due or scheduler.running or scheduler.waiting_count:
             assert scheduler.steps < MOST_STEPS, "livelock"
             while due and due[0].arrival_us <= scheduler.steps:
                 scheduler.add(Sequence(due.popleft(), settings.max_model_len, Gaps()))

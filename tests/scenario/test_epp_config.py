@@ -6,6 +6,7 @@ import pytest
 from dryserve import InputError
 from dryserve.scenario import policies
 from dryserve.scenario.gateway_setup import set_up_gateway
+from dryserve.scenario.mechanisms import Disaggregation
 from dryserve.scenario.schema import Gateway
 
 from support import ROOT, simulate
@@ -159,3 +160,41 @@ def test_refusals_name_the_file_and_the_place(read, body, message):
 def test_the_scenario_may_not_set_what_the_file_does(read):
     with pytest.raises(InputError, match=r"gateway\.scorers conflict"):
         read(DEFAULT, scorers={})
+
+
+SPLIT = """
+plugins:
+- type: queue-scorer
+- type: lora-affinity-scorer
+- type: prefill-filter
+- type: decode-filter
+- {type: prefix-based-pd-decider, parameters: {nonCachedTokens: 300, promptTokens: 400}}
+- {type: always-disagg-pd-decider, name: always}
+- HANDLER
+schedulingProfiles:
+- {name: prefill, plugins: [{pluginRef: prefill-filter}, {pluginRef: queue-scorer, weight: 4}]}
+- {name: decode, plugins: [{pluginRef: decode-filter}, {pluginRef: lora-affinity-scorer}]}
+"""
+DECIDING = "{type: disagg-profile-handler, parameters: {deciders: {prefill: %s}}}"
+
+
+@pytest.mark.parametrize(
+    ("handler", "limits"),
+    [
+        (DECIDING % "prefix-based-pd-decider", (300, 400)),
+        (DECIDING % "always", (1, 0)),
+        ("{type: pd-profile-handler, parameters: {primaryPort: 8000}}", (300, 400)),
+        ("{type: disagg-profile-handler}", (0, 0)),
+    ],
+)
+def test_a_profile_handler_sets_up_disaggregation(read, handler, limits):
+    setup = read(SPLIT.replace("HANDLER", handler))
+    assert (setup.disaggregation.non_cached_tokens, setup.disaggregation.prompt_tokens) == limits
+    assert [(one.name, one.weight) for one in setup.prefill_scorers] == [("queue-scorer", 4)]
+    assert setup.weights == {"lora-affinity-scorer": 1}
+    assert len(setup.warnings) == (limits == (0, 0))
+
+
+def test_a_handler_conflicts_with_the_scenarios_own_keys(read):
+    with pytest.raises(InputError, match=r"gateway.epp_config and gateway.disaggregation conflict"):
+        read(SPLIT.replace("HANDLER", DECIDING % "always"), disaggregation=Disaggregation())

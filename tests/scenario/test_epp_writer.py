@@ -2,13 +2,14 @@ import pytest
 import yaml
 from msgspec.structs import fields
 
+import dryserve
 from dryserve import InputError
 from dryserve.scenario import policies
 from dryserve.scenario.epp.writer import epp_config_text
 from dryserve.scenario.gateway_setup import set_up_gateway
 from dryserve.scenario.load import load
 
-from support import ROOT, scenario, simulate
+from support import ROOT, scenario, simulate, split
 
 TRAFFIC = [
     {"rate": 60, "requests": 150, "prefix": {"tokens": 700, "groups": 6}},
@@ -207,3 +208,17 @@ def test_other_routing_and_python_scorers_are_refused():
         written(routing="round-robin")
     with pytest.raises(InputError, match=r"gateway\.scorers\.mine is Python code"):
         written(scorers={mine: 1})
+
+
+@pytest.mark.parametrize(
+    "keys", [None, {"non_cached_tokens": 600, "prefill_scorers": {"token-load-scorer": 2}}]
+)
+def test_a_split_reads_back_and_runs_the_same(keys, tmp_path):
+    own = {"admission": "saturation", "disaggregation": keys}
+    (tmp_path / "out.yaml").write_text(epp_config_text(gateway(own), splits=True)[0])
+    before, after = (
+        dryserve.simulate(split(TRAFFIC, {"replicas": 2}, {"replicas": 2}, gateway=one))
+        for one in (own, {"epp_config": tmp_path / "out.yaml"})
+    )
+    assert before == after
+    assert before.disaggregation.requests

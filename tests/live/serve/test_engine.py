@@ -34,6 +34,9 @@ DEPLOYMENTS = {
     "states": {"model": "nvidia/NVIDIA-Nemotron-3-Nano-30B-A3B-BF16"},
     "neighbours": {"host": {"cores": 4, "neighbours": 12}, "seed": 3},
     "blink": {"host": {"control": "blink"}},
+    "drafts": {"speculative": {"tokens": 3, "acceptance": 0.6}},
+    "offload": TIGHT | {"num_gpu_blocks_override": 130, "kv_offload": {"host": {"gib": 4}}},
+    "ranks": {"model": "Qwen/Qwen3-30B-A3B", "dp": 2, "ep": 2},
     "cpu": {"device": "Xeon-8488C"},
     "cent": {"device": "CENT", "model": "meta-llama/Llama-2-7b-hf"},
 }

@@ -9,10 +9,13 @@ VLLM_11 = set(
     --kv-cache-memory-bytes --num-gpu-blocks-override --kv-cache-dtype --scheduling-policy
     --long-prefill-token-threshold --enable-prefix-caching --no-enable-prefix-caching
     --enable-chunked-prefill --no-enable-chunked-prefill --async-scheduling --no-async-scheduling
-    --enforce-eager --api-server-count --tokenizer-mode
+    --enforce-eager --api-server-count --tokenizer-mode --speculative-config --kv-transfer-config
+    --enable-lora --max-loras --max-cpu-loras --max-lora-rank --data-parallel-size
+    --data-parallel-backend --distributed-executor-backend
     """)
 )
-VLLM_18 = VLLM_11 | {"--performance-mode"}
+VLLM_11_1 = VLLM_11 | {"--nnodes", "--node-rank"}
+VLLM_18 = VLLM_11_1 | {"--performance-mode"}
 VLLM_19 = VLLM_18 | {"--scheduler-reserve-full-isl", "--no-scheduler-reserve-full-isl"}
 SGLANG = set(
     shlex.split("""
@@ -20,7 +23,10 @@ SGLANG = set(
     --max-running-requests --page-size --mem-fraction-static --kv-cache-dtype --max-total-tokens
     --chunked-prefill-size --max-prefill-tokens --cuda-graph-max-bs --disable-radix-cache
     --disable-overlap-schedule --enable-priority-scheduling --schedule-low-priority-values-first
-    --disable-cuda-graph --tokenizer-worker-num --tokenizer-mode
+    --disable-cuda-graph --tokenizer-worker-num --tokenizer-mode --disaggregation-mode --dp-size
+    --enable-dp-attention --nnodes --node-rank --enable-lora --max-loras-per-batch --max-lora-rank
+    --max-loaded-loras --speculative-algorithm --speculative-num-steps --speculative-eagle-topk
+    --speculative-num-draft-tokens --speculative-draft-model-path
     """)
 )
 TRTLLM = set(
@@ -31,8 +37,8 @@ TRTLLM = set(
 )
 SERVE_FLAGS = {
     ("vllm", "0.11.0"): VLLM_11,
-    ("vllm", "0.11.1"): VLLM_11,
-    ("vllm", "0.15.1"): VLLM_11,
+    ("vllm", "0.11.1"): VLLM_11_1,
+    ("vllm", "0.15.1"): VLLM_11_1,
     ("vllm", "0.18.0"): VLLM_18,
     ("vllm", "0.19.1"): VLLM_19,
     ("vllm", "0.27.1"): VLLM_19 | {"--watermark"},
@@ -46,7 +52,7 @@ BENCH_11 = set(
     --dataset-path --random-input-len --random-output-len --random-prefix-len --random-range-ratio
     --prefix-repetition-num-prefixes --prefix-repetition-prefix-len --prefix-repetition-suffix-len
     --prefix-repetition-output-len --ignore-eos --percentile-metrics --metric-percentiles --goodput
-    --header --ready-check-timeout-sec --save-result --result-filename --metadata
+    --header --ready-check-timeout-sec --save-result --result-filename --metadata --lora-modules
     """)
 )
 BENCH_35 = BENCH_11 | set(

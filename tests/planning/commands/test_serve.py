@@ -3,6 +3,7 @@ import json
 import pytest
 
 from dryserve import InputError
+from dryserve.engine.adapter_setup import LORA_FLAGS
 from dryserve.engine.releases import nearest_release
 from dryserve.planning.commands.serve import serve_command
 from dryserve.scenario.load import load
@@ -38,6 +39,7 @@ ENGINE_KEYS = {
     "tokenizer_mode": ("slow", "--tokenizer-mode slow"),
 }
 NOT_FOR_GPU_DECODERS = {"name", "version", "ubatch_size", "max_batch_wait_ms"}
+TESTED_APART = {"speculative", *LORA_FLAGS}
 
 
 def test_a_short_name_becomes_the_full_one_with_the_length_that_fits():
@@ -61,7 +63,9 @@ def test_splits(name, flags):
     assert flags in serve(model=MIXTRAL, tp=2, pp=2, ep=2, name=name).text
 
 
-@pytest.mark.parametrize("key", sorted(set(Engine.__struct_fields__) - NOT_FOR_GPU_DECODERS))
+@pytest.mark.parametrize(
+    "key", sorted(set(Engine.__struct_fields__) - NOT_FOR_GPU_DECODERS - TESTED_APART)
+)
 def test_every_engine_key_is_a_real_flag_or_a_note(key):
     value, words = ENGINE_KEYS[key]
     assert serve(**{key: value}).text.endswith(f" {words}")
