@@ -9,7 +9,7 @@ FINGERPRINT := { find src/dryserve -type f ! -name '*.pyc' -exec cksum {} + | so
 	cksum pyproject.toml setup.py constraints.txt; \
 	echo "$$CC"; command -v cc gcc clang; $(BIN)/python --version; }
 
-.PHONY: demo test lint bench bench-cluster bench-plan bench-break-even bench-sharing bench-serve bench-calibrate fit sweeps build clean
+.PHONY: demo test lint bench bench-against bench-cluster bench-plan bench-break-even bench-sharing bench-serve bench-calibrate fit sweeps build clean
 
 demo: build
 	$(BIN)/dryserve plan examples/plans/support.yaml --html plan.html
@@ -19,6 +19,9 @@ test: build
 
 bench: build
 	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+bench-against: build
+	$(BIN)/python benchmarks/against.py $(ARGS)
 
 bench-cluster: build
 	$(BIN)/python benchmarks/cluster.py $(ARGS)

@@ -134,8 +134,9 @@ def extensions(scratch: Path) -> list[Extension]:
     )
     for module in modules:
         # A fused multiply-add rounds differently from the interpreter. The second flag lets
-        # the compiler inline one of our functions into another.
-        flags = ["-ffp-contract=off", "-fno-semantic-interposition"]
+        # the compiler inline one of our functions into another, and the third saves a jump in
+        # each call of Python's.
+        flags = ["-ffp-contract=off", "-fno-semantic-interposition", "-fno-plt"]
         module.extra_compile_args = [*module.extra_compile_args, *flags]
     return modules
 

@@ -12,7 +12,16 @@ import dryserve
 from dryserve.calibration.own.calibrate import Report, RunErrors
 from dryserve.planning import answers
 from dryserve.results import measurement, schema as results
-from dryserve.scenario import buying, calibration, factors, host, policies, profile, schema
+from dryserve.scenario import (
+    buying,
+    calibration,
+    factors,
+    host,
+    mechanisms,
+    policies,
+    profile,
+    schema,
+)
 from dryserve.scenario.load import load
 
 from support import ROOT, command
@@ -42,6 +51,16 @@ STRUCTS = {
     "traffic": (schema.Session, schema.Cycle, schema.Spike),
     "cluster": (schema.Autoscaling, schema.ColdStart, schema.Loss, buying.Overflow),
     "break-even": (answers.BreakEven, answers.Point, answers.Curve, answers.Gap, answers.Change),
+    "disaggregation": (
+        mechanisms.Disaggregation,
+        results.Disaggregated,
+        answers.Splitting,
+        answers.Side,
+    ),
+    "speculation": (mechanisms.Speculative, results.Speculation),
+    "offload": (mechanisms.KvOffload, mechanisms.Tier),
+    "lora": (mechanisms.Lora, results.LoraUse),
+    "nodes": (mechanisms.Network,),
     "cpu": (schema.CpuShare,),
     "host": (host.HostKeys, host.Window),
     "blink": (host.Dpu,),

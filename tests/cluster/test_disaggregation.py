@@ -92,7 +92,7 @@ def test_transfers_share_a_port_and_speed_up_when_one_ends():
     clock.at(20, lambda: start("short", 100.0, 100.0))
     clock.at(200, lambda: start("narrow", 100.0, 2.0))
     while len(ends) < 3:
-        clock.now_us = clock.next_us
+        clock.now_us = clock.alarm_us
         clock.ring()
     # 200 bytes alone, 100 in the 20 us that it shares, and the last 700 alone again.
     assert ends == {"short": 40, "long": 110, "narrow": 250}

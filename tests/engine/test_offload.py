@@ -150,7 +150,7 @@ def test_a_compressed_cache_is_quicker_to_read():
         ({"kv_offload": {}}, "kv_offload has no tier"),
         ({"kv_offload": {"host": {"gb_per_s": 5}}}, "kv_offload.host.gib is missing"),
         ({"kv_offload": {"disk": {"gib": 0.001}}}, "cannot hold one block"),
-        ({"kv_cache_dtype": "nvfp4", "device": "L40S"}, "no kernel for nvfp4 on L40S"),
+        ({"kv_cache_dtype": "nvfp4", "version": "0.27.1"}, "no kernel for nvfp4 on H100"),
         ({"kv_cache_dtype": "turboquant_k8v4", "version": "0.18.0"}, "0.27 and later"),
     ],
 )

@@ -128,7 +128,7 @@ class Scheduler:
             # One that was preempted since still gets its token, but has no blocks to cache.
             if sequence.known >= sequence.next_full_at and sequence.running:
                 self.pool.cache_full_blocks(sequence, sequence.known)
-            if sequence.gain_token(now_us):
+            if not sequence.gain_token(now_us) and sequence.note_new_gap(now_us):
                 sequence.request.first_token_us = now_us
                 self.started.append(sequence.request)
                 if self.connector is not None:

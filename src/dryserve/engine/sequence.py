@@ -60,16 +60,20 @@ class Sequence:
         self.loading = False
 
     def gain_token(self, now_us: i64) -> bool:
-        """True if it is the first."""
+        """False if `note_new_gap` must follow. With no call in it, the compiler inlines it."""
         self.known += 1
+        if now_us - self.last_token_us != self.gaps.latest_us:
+            return False
+        self.last_token_us = now_us
+        self.gaps.repeats += 1
+        return True
+
+    def note_new_gap(self, now_us: i64) -> bool:
+        """True if there is none, since the token is the first."""
         last_us, self.last_token_us = self.last_token_us, now_us
-        if now_us - last_us == self.gaps.latest_us:
-            self.gaps.repeats += 1
-        elif last_us == NEVER:
-            return True
-        else:
+        if last_us != NEVER:
             self.gaps.start(now_us - last_us)
-        return False
+        return last_us == NEVER
 
     def is_prefilling(self) -> bool:
         """Whether it has some of its prompt to compute, or its answer to compute again."""
