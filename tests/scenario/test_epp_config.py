@@ -185,6 +185,7 @@ DECIDING = "{type: disagg-profile-handler, parameters: {deciders: {prefill: %s}}
         (DECIDING % "always", (1, 0)),
         ("{type: pd-profile-handler, parameters: {primaryPort: 8000}}", (300, 400)),
         ("{type: disagg-profile-handler}", (0, 0)),
+        (DECIDING % "queue-scorer", (0, 0)),
     ],
 )
 def test_a_profile_handler_sets_up_disaggregation(read, handler, limits):

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from dryserve.errors import InputError
 from dryserve.scenario.epp.document import Part
 from dryserve.scenario.epp.plugins import ALWAYS_DECIDER, DECIDER, HANDLER, OLD_HANDLER, Plugins
 from dryserve.scenario.mechanisms import Disaggregation, TokensOrNone
@@ -24,29 +23,22 @@ def read_roles(plugins: Plugins, parts: list[Part], notes: list[str]) -> Roles |
         profiles.take(role, str) or given.take(f"{role}Profile", str, role)
         for role in ("prefill", "decode")
     )
-    places = (
-        (deciders, "prefill"),
-        (given, "prefillDeciderPluginName"),
-        (given, "deciderPluginName"),
-    )
-    decider = next(filter(None, [plugins.referred_to(*place) for place in places]), None)
-    if decider is None and handler.type == OLD_HANDLER:
-        decider = plugins.by_name.get(DECIDER)
+    names = [
+        deciders.take("prefill", str),
+        *(given.take(key, str) for key in ("prefillDeciderPluginName", "deciderPluginName")),
+        DECIDER if handler.type == OLD_HANDLER else None,
+    ]
+    decider = plugins.by_name.get(next(filter(None, names), ""))
 
     keys = Disaggregation(non_cached_tokens=0)
-    if decider is None:
-        notes.append(f"{handler.type} has no decider, so no request is split.")
-    elif decider.type == ALWAYS_DECIDER:
+    if decider and decider.type == ALWAYS_DECIDER:
         keys = Disaggregation(non_cached_tokens=1)
-    elif decider.type == DECIDER:
+    elif decider and decider.type == DECIDER:
         decider.is_used = True
         keys = Disaggregation(
             non_cached_tokens=decider.parameters.take("nonCachedTokens", TokensOrNone, 0),
             prompt_tokens=decider.parameters.take("promptTokens", TokensOrNone, 0),
         )
     else:
-        raise InputError(
-            f"{given.place.rstrip('.')}: the decider {decider.type} is not modelled. {DECIDER} and "
-            f"{ALWAYS_DECIDER} are."
-        )
+        notes.append(f"{handler.type} has no decider that is modelled, so no request is split.")
     return Roles(prefill, decode, keys)
