@@ -102,19 +102,19 @@ MIXTURE, WINDOWED = "Qwen/Qwen3-30B-A3B", "google/gemma-2-2b-it"
 RECURRENT = "nvidia/NVIDIA-Nemotron-3-Nano-30B-A3B-BF16"
 
 
-def _add_mechanisms(draw, pool, model, kv_cache_dtype):
+def _add_mechanisms(draw, pool, model, shared):
     """Each where it is modelled."""
     engine = pool["engine"]
     if (pool["host"] or {}).get("control"):
         pool["host"] = None
-    engine |= {
-        "kv_cache_dtype": kv_cache_dtype,
+    engine |= shared | {
         "block_size": draw(one_of(16, 16, 64)),
         "num_gpu_blocks_override": draw(one_of(40, 70, 400)),
         "max_num_batched_tokens": draw(one_of(20, 48, 512)),
         "long_prefill_token_threshold": draw(one_of(0, 0, 9)),
-        "scheduler_reserve_full_isl": draw(one_of(None, None, False)),
     }
+    if engine["name"] == "vllm":
+        engine["scheduler_reserve_full_isl"] = draw(one_of(None, None, False))
     pool["network"] = {"gbit_per_s": draw(one_of(400, 1)), "gpus_per_node": draw(one_of(8, 1))}
     if model in (MIXTURE, RECURRENT):
         pool["device"] = "H200"
@@ -127,9 +127,10 @@ def _add_mechanisms(draw, pool, model, kv_cache_dtype):
         engine["num_gpu_blocks_override"] = draw(one_of(18, 30, 400))
     engine["max_loras"] = draw(one_of(None, 1, 2))
     if pool["pp"] == 1 and (drafts := draw(st.none() | DRAFTS)):
+        drafts |= {} if engine["name"] == "vllm" else {"method": "eagle"}
         is_own = drafts["method"] == "draft_model"
         engine["speculative"] = drafts | {"model": "Qwen/Qwen3-0.6B" if is_own else None}
-        if drafts["method"] == "eagle":
+        if drafts["method"] == "eagle" and engine["name"] == "vllm":
             engine["version"] = draw(one_of(None, "0.27.1"))
 
 
@@ -146,9 +147,10 @@ def keys_with_mechanisms(draw, may_split=True):
         gateway["disaggregation"] = {"non_cached_tokens": draw(one_of(16, 16, 100))}
         if gateway["admission"] == "slo-aware":
             gateway["admission"] = "always"
-    kv_cache_dtype = draw(one_of("auto", "auto", "int4_per_token_head"))
+    name = draw(one_of("vllm", "vllm", "sglang", "trtllm")) if model == LLAMA_8B else "vllm"
+    dtype = draw(one_of("auto", "auto", "int4_per_token_head")) if name == "vllm" else "auto"
     for pool in deployment:
-        _add_mechanisms(draw, pool, model, kv_cache_dtype)
+        _add_mechanisms(draw, pool, model, {"name": name, "kv_cache_dtype": dtype})
     for stream in keys["workload"] if model != RECURRENT else ():
         stream["lora"] = draw(one_of(None, {"adapters": 5}, {"adapters": 2, "rank": 8}))
     gateway["scorers"] = draw(one_of(None, {"lora-affinity-scorer": 2, "prefix-cache-scorer": 1}))

@@ -61,6 +61,7 @@ def test_a_slow_link_at_either_end_binds(slow):
         ({"network": {"gbit_per_s": 100}}, 12_500, 1),
         ({"tp": 2}, 100_000, 1),  # A link for each GPU.
         ({"engine": {"kv_cache_dtype": "fp8"}}, 50_000, 0.5),
+        ({"device": "L40S"}, 32_000, 1),  # Its PCIe slot carries 32 GB/s.
     ],
 )
 def test_a_lone_transfer_takes_its_bytes_over_the_link(keys, bytes_per_us, share):
@@ -71,6 +72,50 @@ def test_a_lone_transfer_takes_its_bytes_over_the_link(keys, bytes_per_us, share
     assert done.result.disaggregation.transferred_gb == pytest.approx(size / 1e9)
     assert request.prefill.end_us < request.load.start_us < request.load.end_us
     assert request.load.end_us < request.first_token_us
+
+
+def test_each_rank_has_only_its_own_links():
+    ranks = {"dp": 4, "ep": 4, "network": {"gbit_per_s": 1}}
+    asked = at(0, count=4, input_tokens=1024, output_tokens=2)
+    done = detailed(asked, ranks, ranks, model="Qwen/Qwen3-30B-A3B")
+    alone_us = 1024 * (48 * 4 * 128 * 2 * 2) / 125
+    assert [transfer_us(r) for r in done.requests] == pytest.approx([alone_us] * 4, abs=1)
+    busy = done.result.disaggregation.link_busy
+    assert busy == pytest.approx(alone_us / 1e6 / done.result.duration_s, rel=0.001)
+
+
+@pytest.mark.parametrize("slow", ["prefill", "decode"])
+@pytest.mark.parametrize(("share", "said"), [(0.7, ""), (0.9, "Near sat"), (1.1, "Overloaded")])
+def test_the_load_on_a_link_counts_towards_saturation(slow, share, said):
+    asked = {"rate": 2, "burstiness": float("inf"), "requests": 200}
+    asked |= {"input_tokens": 1024, "output_tokens": 4}
+    link = {"network": {"gbit_per_s": 2 * 1024 * KV_BYTES * 8 / 1e9 / share}}
+    warnings = dryserve.simulate(split(asked, **{slow: link})).warnings
+    found = [word for word in ("Near sat", "Overloaded") if word in " ".join(warnings)]
+    assert found == [said] * bool(said)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "grows"),
+    [((8000, 4), "prefill"), ((64, 200), "decode")],
+)
+def test_a_queue_at_the_gateway_scales_the_role_that_it_waits_for(lengths, grows):
+    asked = {"rate": 8, "requests": 300, "input_tokens": lengths[0], "output_tokens": lengths[1]}
+    pool = {"autoscaling": {"max_replicas": 3, "queue_length": 20, "period_s": 1}}
+    narrow = pool | {"engine": {"max_num_seqs": 4}}
+    result = dryserve.simulate(split(asked, pool, narrow, gateway={"flow_control": True}))
+    peaks = {name: pool.peak_replicas for name, pool in result.pools.items()}
+    assert peaks == {"prefill": 1, "decode": 1} | {grows: 3}
+
+
+def test_loads_leave_room_for_the_drafts_of_an_engine_that_reserves_answers():
+    asked = {"rate": 80, "requests": 300, "output_tokens": 2}
+    asked["input_tokens"] = {"min": 40, "max": 170}
+    engine = {"name": "trtllm", "max_model_len": 512, "num_gpu_blocks_override": 34}
+    engine["speculative"] = {"tokens": 4, "acceptance": 0.7}
+    decode = {"engine": engine, "network": {"gbit_per_s": 0.1}}
+    result = dryserve.simulate(split(asked, {"engine": {"name": "trtllm"}}, decode))
+    assert result.requests.completed == 300
 
 
 def test_each_side_does_only_its_own_work():

@@ -126,6 +126,13 @@ def test_the_affinity_scorer_has_llm_ds_four_scores():
     assert [endpoint.score for endpoint in candidates] == pytest.approx([1, 0.8, 0.6, 0])
 
 
+@pytest.mark.parametrize("has_adapters", [False, True])
+def test_the_affinity_scorer_is_warned_of_without_adapters(has_adapters):
+    asked = tuned(2, requests=5) if has_adapters else None
+    result = simulate(asked, replicas=2, gateway={"scorers": {"lora-affinity-scorer": 1}})
+    assert any("scorer has no effect" in warning for warning in result.warnings) != has_adapters
+
+
 def test_the_affinity_scorer_saves_loads():
     def loads(scorers):
         asked = tuned(16, skew=0, rate=30, requests=1500)
@@ -142,7 +149,8 @@ def test_the_affinity_scorer_saves_loads():
         (tuned(2, rank=64), {"max_lora_rank": 16}, "max_lora_rank is 16, and workload.lora.rank"),
         (tuned(2), {"max_loras": 4, "max_cpu_loras": 2}, "max_cpu_loras (2) is below"),
         (tuned(0), {}, "workload.lora.adapters is 0"),
-        (tuned(2, rank=512), {"max_loras": 64}, "does not fit"),
+        # Each rank has 2,621,440 weights of 2 bytes, so 64 slots of rank 512 take 160 GiB.
+        (tuned(2, rank=512), {"max_loras": 64}, "160.0 GiB are for deployment.engine.max_loras"),
     ],
 )
 def test_bad_keys_are_named(workload, keys, named):

@@ -74,6 +74,13 @@ def test_limits_are_of_each_rank_and_requests_are_dealt_out_evenly():
     assert max(step.shape.sequences for step in done.pools[0].pods[0].tally.steps) == 4 * 2
 
 
+@pytest.mark.parametrize(("count", "processes"), [(1, 4), (2, 2)])
+def test_each_rank_has_an_api_process_unless_more_than_one_is_asked_for(count, processes):
+    result = simulate(ALONE, model=EXPERTS, dp=4, ep=4, api_server_count=count)
+    assert result.engine.api_server_count == processes
+    assert any("stands for unset" in note for note in result.assumptions) == (count == 1)
+
+
 def test_one_ranks_prefill_holds_up_the_others_decode():
     streams = [
         at(0, "short", input_tokens=16, output_tokens=300),

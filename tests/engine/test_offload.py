@@ -5,6 +5,8 @@ from collections import OrderedDict
 import pytest
 from hypothesis import given, settings, strategies as st
 
+from dryserve.workload.request import NEVER
+
 from cluster.parts import at
 from support import detailed, refusal, shared, simulate
 
@@ -63,6 +65,30 @@ def test_an_evicted_prompt_comes_back_at_its_tiers_bandwidth(tmp_path, tiers, ti
     assert again.first_token_us > again.load.end_us
     rates = done.result.kv.tier_hit_rates
     assert (rates["device"], rates[tier]) == pytest.approx((left / 3075, (1024 - left) / 3075))
+
+
+def test_a_tier_that_is_nearly_always_read_is_near_saturation():
+    def is_warned(share):
+        """Two prompts take turns in a cache for one, and each loads 960 tokens a second."""
+        stream = PROMPT | {"rate": 0.5, "burstiness": float("inf"), "requests": 100}
+        pause = [{"rate": 0, "duration_s": 1}, {"rate": 0.5, "duration_s": 200}]
+        later = stream | {"rate": None, "requests": None, "stages": pause}
+        disk = {"gib": 1, "gb_per_s": 960 * KV_BYTES / 1e9 / share}
+        overlapping = at(0.001, input_tokens=8)  # Or it would pass for a closed loop.
+        result = simulate([stream, later, overlapping], kv_offload={"disk": disk}, **ONE_PROMPT)
+        return any("Near saturation" in warning for warning in result.warnings)
+
+    assert (is_warned(0.7), is_warned(0.9)) == (False, True)
+
+
+def test_the_load_of_a_request_that_timed_out_wakes_nobody_later():
+    """A replica that stalls sleeps until the next load ends, which must not be in the past."""
+    twice = {"rate": 0.1, "requests": 2, "burstiness": float("inf"), "timeout_s": 1, **PROMPT}
+    others = [at(time_s, input_tokens=1025, output_tokens=1) for time_s in (5, 30)]
+    slow = {"disk": {"gib": 1, "gb_per_s": 0.02}}
+    done = detailed([twice, *others], kv_offload=slow, **ONE_PROMPT)
+    assert [request.reason for request in done.requests if request.load] == ["timeout"]
+    assert done.pools[0].pods[0].replica.connectors[0].next_us == NEVER
 
 
 def test_loads_from_one_tier_take_turns():

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 import dryserve
 from dryserve.planning import judge
@@ -119,6 +120,21 @@ def test_steady_traffic_is_lengthened_and_shaped_traffic_is_not():
     staged = {"stages": [{"rate": 2, "duration_s": 5}]}
     assert workload_of(with_at_least, staged, 900) == staged
     assert workload_of(heavier, staged, 1.5) == {"stages": [{"rate": 3, "duration_s": 5}]}
+
+
+@pytest.mark.parametrize("has_gap", [False, True])
+def test_lighter_loads_that_fail_are_owned_up_to(monkeypatch, has_gap):
+    """One request at a time serves 1 / service_s, and the curve starts at 0.3 of that."""
+    lightest = 0.35 / service_s()
+
+    def gapped(base, stops_early, job):
+        trial = run_trial(base, stops_early, job)
+        fails = has_gap and job[0]["workload"]["rate"] < lightest
+        return replace(trial, limit="overload", why_not="it is overloaded") if fails else trial
+
+    monkeypatch.setattr(judge, "run_trial", gapped)
+    monkeypatch.setattr("dryserve.planning.capacity._PRECISE_TOKENS", 32_000)
+    assert ("Some lighter loads fail" in capacity(SHORT, None, max_num_seqs=1).why) == has_gap
 
 
 @pytest.mark.parametrize("times", [1, 2])

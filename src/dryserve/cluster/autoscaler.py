@@ -5,6 +5,7 @@ from collections import deque
 
 from dryserve.cluster.fleet import Fleet
 from dryserve.cluster.flight import Lane
+from dryserve.cluster.policies.saturation import Detector
 from dryserve.cluster.policies.view import Endpoint
 from dryserve.cluster.pool import Pool
 from dryserve.scenario.schema import Autoscaling
@@ -31,9 +32,18 @@ def replicas_for(total: float, target: float, ready: int, current: int) -> int:
 
 
 class Autoscaler:
-    def __init__(self, keys: Autoscaling, pool: Pool, fleet: Fleet, lanes: list[Lane]) -> None:
+    def __init__(
+        self,
+        keys: Autoscaling,
+        pool: Pool,
+        fleet: Fleet,
+        lanes: list[Lane],
+        detector: Detector | None = None,
+    ) -> None:
+        """`detector` tells which role the requests at the gateway wait for."""
         self.keys, self.pool, self.fleet, self.clock = keys, pool, fleet, fleet.clock
-        self.lanes = [lane for lane in lanes if pool in lane.pools]
+        self.detector, self.prefills = detector, pool.keys.role == "prefill"
+        self.lanes = [lane for lane in lanes if self.prefills or pool in lane.pools]
         self.period_us = round(keys.period_s * US_PER_S)
         # As in HPA, the first advice is the first size, so it cannot shrink within one window.
         self.advice = deque([(int(self.clock.now_us), pool.keys.first_replicas)])
@@ -91,6 +101,11 @@ class Autoscaler:
 
     def _share_of_queue(self, lane: Lane) -> float:
         """Requests that only wait for a first pool's cold start have not overflowed."""
+        if self.detector and self.detector.prefill_is_worse(lane.endpoints, self.clock.now_us):
+            prefill_pools = sum(pool.keys.role == "prefill" for pool in self.fleet.pools.values())
+            return self.prefills * len(lane.queued) / prefill_pools
+        if self.prefills:
+            return 0.0
         is_starting = not lane.endpoints and any(pool.wanted for pool in lane.pools)
         if is_starting and lane.holds_in_reserve(self.pool):
             return 0.0

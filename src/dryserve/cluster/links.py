@@ -12,7 +12,7 @@ from dryserve.workload.request import NEVER
 
 
 class Port:
-    """A replica's end of the network. It sends if it prefills, and else it receives."""
+    """A replica's or a rank's end of the network. It sends if it prefills, and else it receives."""
 
     def __init__(self, bytes_per_us: float, tally: Tally) -> None:
         self.bytes_per_us = bytes_per_us

@@ -13,6 +13,7 @@ from dryserve.engine.mechanism_notes import mechanism_notes, mechanisms_in_use
 from dryserve.engine.new_replica import new_replica
 from dryserve.engine.replica import Replica
 from dryserve.hardware.gpu.constants import Constants
+from dryserve.hardware.gpu.network import card_gb_per_s
 from dryserve.hardware.step import BatchShape
 from dryserve.scenario.buying_rules import check_buying, overflow_chain
 from dryserve.scenario.factors import Factors
@@ -94,9 +95,11 @@ class Pool:
 
     @property
     def link_gbit_per_s(self) -> float:
-        """Of one replica."""
-        is_gpu = isinstance(self.server.device, Gpu)
-        return self.keys.network.gbit_per_s * (self.server.device_count if is_gpu else 1)
+        """Of one replica, or with data-parallel attention of one of its ranks."""
+        device, layout = self.server.device, self.server.layout
+        if not isinstance(device, Gpu):
+            return self.keys.network.gbit_per_s
+        return 8 * card_gb_per_s(device, layout) * layout.tp * layout.pp
 
     @property
     def is_interrupted(self) -> bool:

@@ -54,7 +54,7 @@ class Relay(Dispatcher):
         self.prefillers: list[Endpoint] = []
         self.links = Links(self.clock)
         self.handovers: dict[int, Handover] = {}  # By request id.
-        self._ports: dict[int, Port] = {}  # By the endpoint's index.
+        self._ports: dict[tuple[int, int], Port] = {}  # By the endpoint's index, and the rank.
 
     def refresh(self) -> None:
         endpoints = [pod.endpoint for pod in self.fleet.open]
@@ -68,7 +68,8 @@ class Relay(Dispatcher):
     def move_kv(self, pod: Pod, replica: Replica) -> None:
         for connector in replica.connectors:
             for sequence, size_bytes in connector.pulls:
-                self._start_transfer(self.handovers[sequence.request.id], pod, size_bytes)
+                handover = self.handovers[sequence.request.id]
+                self._start_transfer(handover, self._port(pod, sequence), size_bytes)
             connector.pulls.clear()
         if pod.endpoint.role == "prefill":
             prefilled = replica.finished.copy()
@@ -133,8 +134,8 @@ class Relay(Dispatcher):
         else:
             flight.sequence.prefilled = True
 
-    def _start_transfer(self, handover: Handover, target: Pod, size_bytes: float) -> None:
-        ports = [self._port(handover.pod), self._port(target)]
+    def _start_transfer(self, handover: Handover, target: Port, size_bytes: float) -> None:
+        ports = [self._port(handover.pod, handover.sequence), target]
         handover.transfer = Transfer(ports, size_bytes, partial(self._arrive, handover))
         self.links.start(handover.transfer)
 
@@ -169,11 +170,13 @@ class Relay(Dispatcher):
             watcher.on_end(flight.query, pod.endpoint, prefill.served_tokens)
         self.fleet.end_if_drained(pod)
 
-    def _port(self, pod: Pod) -> Port:
-        if pod.endpoint.index not in self._ports:
+    def _port(self, pod: Pod, sequence: Sequence) -> Port:
+        """That of the GPUs that hold its KV."""
+        key = int(pod.endpoint.index), int(sequence.rank)
+        if key not in self._ports:
             pool = self.fleet.pools[pod.endpoint.pool]
-            self._ports[pod.endpoint.index] = Port(pool.link_gbit_per_s * _BYTES_PER_US, pod.tally)
-        return self._ports[pod.endpoint.index]
+            self._ports[key] = Port(pool.link_gbit_per_s * _BYTES_PER_US, pod.tally)
+        return self._ports[key]
 
 
 def _prefill_of(request: Request, replica: i64) -> Request:

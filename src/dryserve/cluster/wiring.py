@@ -59,8 +59,8 @@ def build_cluster(
         kept_out = pool.spot.kept_out if pool.spot else 0
         fleet.start(pool, pool.keys.first_replicas - kept_out, False)
         fleet.keep_out(pool, kept_out)
-        if pool.keys.autoscaling:
-            scalers[pool] = Autoscaler(pool.keys.autoscaling, pool, fleet, gateway.lanes)
+        if scaling := pool.keys.autoscaling:
+            scalers[pool] = Autoscaler(scaling, pool, fleet, gateway.lanes, parts.detector)
         for number, loss in enumerate(pool.keys.losses):
             time_us = start_us + round(loss.at_s * US_PER_S)
             fleet.clock.at(time_us, partial(_lose, fleet, pool, number))

@@ -47,6 +47,11 @@ def mechanism_notes(
             f"Attention reads {server.model.kv_dtype} as efficiently as fp8, which is hopeful. "
             "What it does to the answers is not modelled."
         )
+    if keys.dp > 1 and keys.engine.api_server_count == 1:
+        notes.append(
+            f"There is an API process for each rank, as by default in vLLM: with {place}.dp, an "
+            "engine.api_server_count of 1 stands for unset."
+        )
     if (splits or spans) and keys.network == Network():
         nodes = f", and a node has {keys.network.gpus_per_node} GPUs" * spans
         notes.append(

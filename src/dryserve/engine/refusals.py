@@ -7,9 +7,10 @@ from dryserve.catalog.model import BYTES_PER_WEIGHT, GGUF_FORMATS, Model
 from dryserve.engine.layouts import expert_groups_that_work, fills_nodes
 from dryserve.engine.releases import Release
 from dryserve.engine.settings import EngineSettings
-from dryserve.engine.sizing import SHORTEST_MODEL_LEN, Launch, attempt
+from dryserve.engine.sizing import SHORTEST_MODEL_LEN, Launch, added_weight_bytes, attempt
 from dryserve.errors import InputError
 from dryserve.hardware.gpu.layout import Layout
+from dryserve.hardware.gpu.memory import GIB
 from dryserve.scenario.schema import Engine
 
 _KEY = "deployment.engine"
@@ -118,6 +119,9 @@ def why_it_does_not_fit(launch: Launch, longest: int | None) -> str:
 
     gpus = f"{launch.layout.gpus} x {launch.gpu.name}"
     arithmetic = tried.memory.arithmetic(launch.release.title)
+    for key, size in added_weight_bytes(launch).items():
+        if gib := size / launch.layout.pp / GIB:
+            arithmetic += f". Of the weights, {gib:.1f} GiB are for {_KEY}.{key}"
     if longest is None:
         problem = f"{model.name} does not fit on {gpus}: {arithmetic}."
     else:

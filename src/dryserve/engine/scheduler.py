@@ -236,10 +236,13 @@ class Scheduler:
         needed = self.watermark_blocks if self.running else i64(0)
         length = max(sequence.known, chunk_end) if self.reserve_full_isl else chunk_end
         if self.reserves_output:
-            length = max(length, sequence.final_length - 1)  # The last token is never fed back.
+            length = max(length, self._slots_to_finish(sequence))
             for other in self.running + (self.connector.parked if self.connector else []):
-                needed += max(i64(0), self.pool.still_needs(other, other.final_length - 1))
+                needed += max(i64(0), self.pool.still_needs(other, self._slots_to_finish(other)))
         return needed + self.pool.admission_needs(length)
+
+    def _slots_to_finish(self, sequence: Sequence) -> i64:
+        return self._slots_for(sequence, sequence.final_length - 1)  # The last is never fed back.
 
     def _start_load(self, connector: Connector, sequence: Sequence, tokens: i64) -> bool:
         """Only if every prompt that is under way can still be finished, or loads could deadlock."""
@@ -257,9 +260,9 @@ class Scheduler:
 
     def _resume_loaded(self, connector: Connector, batch: Batch) -> bool:
         """They hold blocks, and so go first. False if one lacks more, and holds up the queue."""
+        connector.catch_up(self.now_us)  # Also past the loads of those that were aborted.
         if not connector.parked:
             return True
-        connector.catch_up(self.now_us)
         if self.adapters is not None:
             self.adapters.note_running(self.running)
         for sequence in [sequence for sequence in connector.parked if not sequence.loading]:

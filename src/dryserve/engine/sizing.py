@@ -58,7 +58,7 @@ def attempt(launch: Launch, max_model_len: int) -> Attempt:
         max_num_seqs=seqs,
         max_num_batched_tokens=budget,
         max_model_len=max_model_len,
-        added_weight_bytes=_added_weight_bytes(launch),
+        added_weight_bytes=sum(added_weight_bytes(launch).values()),
     )
     block_size = flags.block_size or release.block_size
     cache = kv_layout(
@@ -87,12 +87,14 @@ def attempt(launch: Launch, max_model_len: int) -> Attempt:
     return Attempt(settings, memory, int(spare_bytes // block_bytes))
 
 
-def _added_weight_bytes(launch: Launch) -> float:
+def added_weight_bytes(launch: Launch) -> dict[str, float]:
+    """Beside the model's own, by the engine's key that asks for them."""
     flags, layout = launch.flags, launch.layout
     slots = (flags.max_loras or 0) * adapter_bytes(
         launch.model, flags.max_lora_rank or 0, layout.tp
     )
-    return slots + (drafter_weight_bytes(launch.drafter, layout) if launch.drafter else 0.0)
+    drafter = drafter_weight_bytes(launch.drafter, layout) if launch.drafter else 0.0
+    return {"max_loras": slots, "speculative": drafter}
 
 
 def settings_from(

@@ -113,7 +113,7 @@ class Tally:
         self.adapters_from_disk: i64 = 0
         self.adapter_load_us: i64 = 0
         self.stores: list[Store] = []
-        self.link_busy_us: i64 = 0  # With KV on its way to or from another replica.
+        self.link_busy_us: i64 = 0  # With KV on its way to or from another replica; of all ranks.
 
     @property
     def front_end_us(self) -> i64:

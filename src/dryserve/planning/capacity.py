@@ -29,6 +29,10 @@ _MOST_TIMES_LONGER = 10
 _PRECISE_TOKENS = 13_000_000  # Of answers, in a run that sets the final figure.
 _JUST_ABOVE = 1.05
 _MUCH_MORE = 1.25
+_NO_SHARP_LIMIT = (
+    "Some lighter loads fail where a heavier one holds, as when a backlog comes and goes. Go by "
+    "the curve, or set a TTFT target that rules such a backlog out."
+)
 
 
 def capacity(
@@ -103,14 +107,16 @@ def _answer(
     while beyond.holds and above < found * _MUCH_MORE:
         above = scale.moved(above, above / found)
         beyond = judge.verdict(scale.keys(above))[0]
-    why = f"With {above / found - 1:.0%} more, {beyond.why_not}."
-    if beyond.holds:
-        cause = "no target covers waiting" if scale.is_closed else "the traffic is too short"
-        why = f"It holds at any load that was tried, since {cause}."
 
     factors = [scale.rounded(found * share) for share in _CURVE]
     others = quick[0].in_full([quick[1].keys(factor) for factor in factors], Draw())
     curve = dict(zip(factors, others, strict=True)) | {found: at, above: beyond}
+    why = f"With {above / found - 1:.0%} more, {beyond.why_not}."
+    if beyond.holds:
+        cause = "no target covers waiting" if scale.is_closed else "the traffic is too short"
+        why = f"It holds at any load that was tried, since {cause}."
+    if any(factor < found and not trial.holds for factor, trial in curve.items()):
+        why = f"{why} " * (not beyond.holds) + _NO_SHARP_LIMIT
     return Capacity(
         rate=scale.rate(found, at),
         scale=float(f"{found:.6g}"),

@@ -4,13 +4,14 @@ from dryserve.catalog.pims import Pim
 from dryserve.cluster.pool import Pool
 from dryserve.engine.any_server import AnyServer
 from dryserve.engine.server import Server
+from dryserve.results.figures import either
 from dryserve.results.schema import PoolResult, Trust
 from dryserve.results.trust import NOTHING_SERVED, Load, judge
 
 
 def judge_pool(pool: Pool, load: Load) -> Trust:
     if pool.unvalidated:
-        used = " or ".join(pool.unvalidated)
+        used = either(pool.unvalidated)
         return Trust("extrapolated", f"It is not validated, as no measured run has {used}.")
     if pool.calibration is None:
         return judge_any(pool.server, load)

@@ -11,6 +11,7 @@ from dryserve.results.any_trust import judge_pool
 from dryserve.results.bottleneck import bottleneck, links_bind
 from dryserve.results.host_usage import HostUsage
 from dryserve.results.latency import Measures, grouped
+from dryserve.results.link_floor import LinkFloor
 from dryserve.results.remedy import remedy
 from dryserve.results.schema import HostResult, PoolResult, ReplicaResult, TokenCounts
 from dryserve.results.spending import Spending, Use, idle_share, utilisation
@@ -38,6 +39,8 @@ class FleetUsage:
         ]
         reserves = [[names.index(name) for name in pool.chain[1:]] for pool in self.pools]
         self.floor = ClusterFloor(floors, self.pool_of_replica, reserves)
+        if self.is_split or any(pool.keys.kv_offload for pool in self.pools):
+            self.floor.links = LinkFloor([self.pools[index] for index in self.pool_of_replica])
         groups = dict(enumerate(grouped(measures.requests, self.pool_of_replica)))
         self.sent = {pool.name: groups.get(index, []) for index, pool in enumerate(self.pools)}
         self.spending = {
@@ -81,7 +84,8 @@ class FleetUsage:
 
     def link_busy(self, pool: Pool) -> float:
         """The share of time for which a replica's link to others is in use."""
-        return self._share_of_ready(pool, [int(pod.tally.link_busy_us) for pod in pool.pods])
+        times_us = [int(pod.tally.link_busy_us) // pool.keys.dp for pod in pool.pods]
+        return self._share_of_ready(pool, times_us)
 
     def imbalance(self, replicas: dict[str, ReplicaResult]) -> float:
         """The most requests on one replica over its fair share, by the time that it was open.

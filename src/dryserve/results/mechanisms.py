@@ -3,6 +3,7 @@
 from dryserve.cluster.pairing import pairing_warnings
 from dryserve.cluster.pool import Pool
 from dryserve.engine.tally import Tally
+from dryserve.results.figures import either
 from dryserve.results.latency import Measures, latency_of
 from dryserve.results.schema import Disaggregated, LoraUse, Speculation
 from dryserve.scenario.gateway_setup import GatewaySetup
@@ -70,6 +71,8 @@ def mechanism_warnings(
     warnings = unvalidated_warnings(pools)
     if gateway.asks_to_split and not split:
         warnings.append("The gateway is set up to disaggregate, but no pool's role is prefill.")
+    if "lora-affinity-scorer" in gateway.weights and not (lora and lora.adapters):
+        warnings.append("lora-affinity-scorer has no effect: no stream has adapters.")
     warnings += pairing_warnings(pools)
     if split and not split.requests:
         warnings.append(
@@ -85,7 +88,7 @@ def mechanism_warnings(
 
 
 def unvalidated_warnings(pools: list[Pool]) -> list[str]:
-    used = " or ".join(dict.fromkeys(name for pool in pools for name in pool.unvalidated))
+    used = either(list(dict.fromkeys(name for pool in pools for name in pool.unvalidated)))
     return [f"This result is not validated: no measured run has {used}."] * bool(used)
 
 

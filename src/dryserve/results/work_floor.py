@@ -10,6 +10,7 @@ from dryserve.engine.settings import EngineSettings
 from dryserve.hardware.gpu.step_time import launched_in
 from dryserve.hardware.step import BatchShape, Timer
 from dryserve.results.latency import grouped
+from dryserve.results.link_floor import LinkFloor
 from dryserve.results.round_floor import least_rounds_s
 from dryserve.workload.request import US_PER_S, Request
 
@@ -146,6 +147,7 @@ class ClusterFloor:
         self.pools = pools
         self.reserves = reserves
         self.pool_of_replica = pool_of_replica
+        self.links: LinkFloor | None = None  # If KV moves.
         self.batch_wait_us = max([batch_wait_us(floor.engine) for floor, _ in pools])
         self.slot_replicas = frozenset(
             [n for n, pool in enumerate(pool_of_replica) if pools[pool][0].engine.name == "pim"]
@@ -156,7 +158,8 @@ class ClusterFloor:
         return self._times_s(grouped(requests, self.pool_of_replica))
 
     def least_time_s(self, requests: list[Request]) -> float:
-        return max(self._times_s(self._unrelieved(requests)))
+        moving_s = self.links.least_time_s(requests) if self.links else 0.0
+        return max(moving_s, *self._times_s(self._unrelieved(requests)))
 
     def least_stay_s(self, requests: list[Request]) -> float:
         groups = zip(self.pools, self._unrelieved(requests), strict=False)

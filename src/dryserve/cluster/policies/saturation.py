@@ -25,6 +25,11 @@ class Detector(Filter):
         level = self._mean_load(endpoints, now_us)
         return max(level, self._mean_load(self.prefillers, now_us)) if self.prefillers else level
 
+    def prefill_is_worse(self, endpoints: list[Endpoint], now_us: i64) -> bool:
+        if not endpoints or not self.prefillers:
+            return False
+        return self._mean_load(self.prefillers, now_us) > self._mean_load(endpoints, now_us)
+
     def _mean_load(self, endpoints: list[Endpoint], now_us: i64) -> float:
         total = 0.0
         for endpoint in endpoints:

@@ -7,10 +7,15 @@ from dryserve.hardware.gpu.link import EFFICIENCY, TIMED_BYTES, Link
 HOP_S = 10e-6  # Assumed: from a GPU to one in another node.
 
 
-def network_bytes_per_s(gpu: Gpu, layout: Layout) -> float:
-    """Of one GPU in a collective. Its network card is no faster than its PCIe slot."""
+def card_gb_per_s(gpu: Gpu, layout: Layout) -> float:
+    """A GPU's network card is no faster than its PCIe slot."""
     gb_per_s = layout.network.gbit_per_s / 8
-    return EFFICIENCY * 1e9 * (min(gb_per_s, gpu.link_gb_per_s) if gpu.link == "pcie" else gb_per_s)
+    return min(gb_per_s, gpu.link_gb_per_s) if gpu.link == "pcie" else gb_per_s
+
+
+def network_bytes_per_s(gpu: Gpu, layout: Layout) -> float:
+    """Of one GPU in a collective."""
+    return EFFICIENCY * 1e9 * card_gb_per_s(gpu, layout)
 
 
 def across_nodes(in_node: Link, gpu: Gpu, layout: Layout) -> Link:
