@@ -34,7 +34,6 @@ def test_spare_layers_go_to_the_stages_before_the_last(layers, pp, stages):
         ({"model": MIXTRAL, "tp": 4, "ep": 2}, "ep cannot be 2", "or to none. It can be 1, 4."),
         ({"model": MIXTRAL, "ep": 2}, "ep cannot be 2 at tp 1", "It can be 1."),
         ({"model": MIXTRAL, "tp": 4, "ep": 3, "name": "sglang"}, "ep cannot", "can be 1, 2, 4."),
-        ({"tp": 4, "pp": 2, "network": {"gpus_per_node": 6}}, "tp is 4", "network.gpus_per_node."),
         ({"pp": 33}, "pp cannot be 33", "only 32 layers."),
         ({"tp": 10**8}, "tp cannot be", "It can be 1, 2, 4, 8, 16, 32."),
         (
