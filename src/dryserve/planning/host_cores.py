@@ -6,17 +6,24 @@ from dryserve.cluster.pool import Pool
 from dryserve.engine.server import Server
 from dryserve.hardware.gpu.constants import constants
 from dryserve.planning.answers import HostCores
+from dryserve.planning.brief import Brief
 from dryserve.planning.judge import Judge
 from dryserve.planning.option import Found
 from dryserve.planning.remedies import CORES, HOST, RESERVED
 from dryserve.planning.trial import Keys
+from dryserve.planning.workers import Workers
 from dryserve.scenario.load import load
 
 _ALONE = {f"{HOST}.neighbours": 0, RESERVED: 0}
 
 
-def host_cores(judge: Judge, found: Found, index: int = 0) -> HostCores | None:
-    """Of the pool at that index. None unless a host's CPU drives its GPUs."""
+def host_cores(brief: Brief, found: Found, workers: Workers) -> HostCores | None:
+    """None unless a host's CPU drives its GPUs."""
+    return cores_of_pool(Judge(brief.base, workers), found, 0)
+
+
+def cores_of_pool(judge: Judge, found: Found, index: int) -> HostCores | None:
+    """`judge` sets keys in the pool at that index."""
     sized, hardest = found.sized, found.trials[0]
     pool = Pool(load(hardest.scenario), index, constants())
     if not isinstance(pool.server, Server) or sized.option.on_blink:

@@ -140,7 +140,7 @@ def _with_best(brief: Brief, contest: Contest, workers: Workers) -> Plan:
             partial(slower_steps, brief, [one.sized for one in contest.leaders], workers),
             partial(Judge(brief.base, workers).in_full, [s.keys for s in others], hardest.draw),
             partial(bench_command, load(hardest.scenario)),
-            partial(host_cores, Judge(brief.base, workers), best),
+            partial(host_cores, brief, best, workers),
         ]
     )
     shown = partial(candidate, bench=bench)

@@ -9,7 +9,7 @@ from dryserve.planning.brief import Brief
 from dryserve.planning.candidates import split_candidate
 from dryserve.planning.capacity import headroom
 from dryserve.planning.commands.bench import bench_command
-from dryserve.planning.host_cores import host_cores
+from dryserve.planning.host_cores import cores_of_pool
 from dryserve.planning.judge import Judge
 from dryserve.planning.option import Found, Sized
 from dryserve.planning.slower_steps import MOST_TIMES_REPLICAS, SLOWDOWN, slowed
@@ -90,5 +90,5 @@ def _host_cores(brief: Brief, found: FoundPair, workers: Workers) -> HostCores |
     pair, needs = found.pair, []
     for index, role in enumerate(ROLES):
         judge = side_judge(brief, workers, role, pair[1 - index])
-        needs.append(host_cores(judge, Found(pair[index], found.trials), index))
+        needs.append(cores_of_pool(judge, Found(pair[index], found.trials), index))
     return max(filter(None, needs), key=lambda one: (one.needed, one.simulated), default=None)
