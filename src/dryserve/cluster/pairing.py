@@ -35,9 +35,16 @@ def pairing_warnings(pools: list[Pool]) -> list[str]:
     for first, second in _pairs(pools):
         if first.server.settings.name == second.server.settings.name == "vllm":
             low, high = sorted((first.keys.tp, second.keys.tp))
-            faults += [f"stages on the decode side ({second.place}.pp)"] * (second.keys.pp > 1)
-            faults += [f"tp {low} beside tp {high}, which it does not divide"] * bool(high % low)
+            if second.keys.pp > 1:
+                faults.append(f"stages on the decode side ({second.place}.pp)")
+            if not heads_map(low, high):
+                faults.append(f"tp {low} beside tp {high}, which it does not divide")
     return [f"vLLM's NIXL connector refuses {fault}." for fault in dict.fromkeys(faults)]
+
+
+def heads_map(tp: int, other_tp: int) -> bool:
+    """vLLM maps the KV heads of one side onto the other's only if one `tp` divides the other."""
+    return max(tp, other_tp) % min(tp, other_tp) == 0
 
 
 def _pairs(pools: list[Pool]) -> Iterator[tuple[Pool, Pool]]:

@@ -8,7 +8,7 @@ from dryserve.engine.any_server import AnyServer
 from dryserve.engine.connector import Connector
 from dryserve.engine.drafts import Drafts
 from dryserve.engine.kv_groups import kv_layout
-from dryserve.engine.mechanism_notes import DISK_GB_PER_S, HOST_GB_PER_S, LORA_LOAD_GB_PER_S
+from dryserve.engine.mechanism_notes import HOST_GB_PER_S, LORA_LOAD_GB_PER_S, usual_tier_gb_per_s
 from dryserve.engine.offload import Offload, Store
 from dryserve.engine.replica import Replica
 from dryserve.errors import InputError
@@ -25,8 +25,7 @@ class Fittings:
         self.server, self.keys, self.is_split = server, keys, is_split
         self.block_bytes = _block_bytes(server)
         self.tiers: dict[str, tuple[int, float]] = {}  # A rank's blocks, and the tier's GB/s.
-        usual = {"host": HOST_GB_PER_S * server.device_count, "disk": DISK_GB_PER_S}
-        for name, gb_per_s in usual.items():
+        for name, gb_per_s in usual_tier_gb_per_s(server).items():
             if tier := keys.kv_offload and getattr(keys.kv_offload, name):
                 blocks = int(tier.gib * GIB / self.block_bytes / keys.dp)
                 if not blocks:

@@ -8,7 +8,7 @@ from dryserve.scenario.schema import Deployment, Scenario
 
 # All assumed.
 HOST_GB_PER_S = 25.0  # Between host memory and each GPU.
-DISK_GB_PER_S = 5.0
+_DISK_GB_PER_S = 5.0
 LORA_LOAD_GB_PER_S = 1.0  # Reading an adapter's file, and making tensors of it.
 
 _DRAFTERS = {
@@ -17,6 +17,10 @@ _DRAFTERS = {
     "ngram": "n-gram lookup is taken to cost nothing, and to find drafts for every step.",
     "draft_model": "The draft model is split over the same GPUs as the model.",
 }
+
+
+def usual_tier_gb_per_s(server: AnyServer) -> dict[str, float]:
+    return {"host": HOST_GB_PER_S * server.device_count, "disk": _DISK_GB_PER_S}
 
 
 def mechanisms_in_use(scenario: Scenario, pool: int, server: AnyServer) -> list[str]:
@@ -88,9 +92,9 @@ def _offload_notes(keys: Deployment, place: str, server: AnyServer) -> list[str]
     notes = [
         "Writing KV to an offload tier holds nothing up, and the tier adds nothing to the price."
     ]
-    usual = {"host": HOST_GB_PER_S * server.device_count, "disk": DISK_GB_PER_S}
-    for name, tier in (("host", tiers.host), ("disk", tiers.disk)):
-        if tier and tier.gb_per_s is None:
+    usual = usual_tier_gb_per_s(server)
+    for name in usual:
+        if (tier := getattr(tiers, name)) and tier.gb_per_s is None:
             notes.append(
                 f"KV loads from {name} at {usual[name]:g} GB/s. Set "
                 f"{place}.kv_offload.{name}.gb_per_s."

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from dryserve.cluster.pairing import heads_map
 from dryserve.planning.brief import Brief
 from dryserve.planning.dimensions import BUDGET, SEQS, TP
 from dryserve.planning.option import Option
@@ -57,10 +58,8 @@ def groups_of(brief: Brief, spaces: list[Space], like: Option | None) -> list[Si
 
 
 def can_pair(option: Option, other: Option) -> bool:
-    """vLLM maps the KV heads of one side onto the other's only if one `tp` divides the other."""
-    low, high = sorted(one.hardware[TP] for one in (option, other))
     are_gpus = all(one.as_side and PREFILL in one.as_side.fewest for one in (option, other))
-    return not are_gpus or high % low == 0
+    return not are_gpus or heads_map(option.hardware[TP], other.hardware[TP])
 
 
 def _shared(option: Option) -> tuple[str, str]:

@@ -23,13 +23,10 @@ _PLUMBING = re.compile(
     r"|core-metrics-extractor|models-data-extractor"
 )
 # Parameters that only say how parts reach each other.
-_WIRING: tuple[str, ...] = (
-    "indexerConfig",
-    "kvEventsConfig",
-    "inFlightLoadProducerName",
-    "syncCrossReplicaState",
+_WIRING = (
+    *("indexerConfig", "kvEventsConfig", "inFlightLoadProducerName", "syncCrossReplicaState"),
+    *("primaryPort", "prefixPluginName", "prefixPluginType"),
 )
-_WIRING += ("primaryPort", "prefixPluginName", "prefixPluginType")
 _OTHER_TYPES = (
     *("approx-prefix-cache-producer", "precise-prefix-cache-producer", "inflight-load-producer"),
     *("precise-prefix-cache-scorer", "static-usage-limit-policy", "priority-holdback-policy"),
