@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TextIO
 
 from dryserve.errors import InputError
+from dryserve.limits import MAX_FILE_CHARACTERS, MAX_LINE_CHARACTERS
 
 _BINARY_FORMATS = {
     b"PK\x03\x04": "a zip archive or an Excel workbook",
@@ -67,9 +68,32 @@ def open_text(path: Path) -> Iterator[TextIO]:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, max_characters: int = MAX_FILE_CHARACTERS) -> str:
+    pieces, characters = [], 0
     with open_text(path) as file:
-        return file.read()
+        # In pieces, since one read would set aside memory for the whole limit.
+        while piece := file.read(2**20):
+            characters += len(piece)
+            if characters > max_characters:
+                raise InputError(
+                    f"{path} is too large: the limit is {max_characters:,} characters of text."
+                )
+            pieces.append(piece)
+    return "".join(pieces)
+
+
+def bounded_lines(
+    file: TextIO, path: Path, max_characters: int = MAX_LINE_CHARACTERS
+) -> Iterator[str]:
+    """The lines of a file from `open_text`, with their ends, which the limit does not count."""
+    number = 0
+    while line := file.readline(max_characters + 1):
+        number += 1
+        if len(line) > max_characters and not line.endswith("\n"):
+            raise InputError(
+                f"{path}, line {number} is too long: the limit is {max_characters:,} characters."
+            )
+        yield line
 
 
 GUARDED_COLUMN = "formulas_guarded"
