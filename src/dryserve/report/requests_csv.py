@@ -1,4 +1,4 @@
-"""One row for each request. The file is also a trace, which replays the run exactly."""
+"""One row for each request. The file is also a trace, which replays all but its adapters."""
 
 import csv
 from collections.abc import Sequence
@@ -20,7 +20,9 @@ def write_requests_csv(requests: list[Request], file: TextIO, replicas: Sequence
     # The column tells a replay to take the apostrophes off. An older file's names stay whole.
     guarded = [GUARDED_COLUMN] if any(as_text_cell(name) != name for name in names) else []
     split = ["prefill_replica"] * any(request.prefill for request in requests)
-    writer.writerow((*_ASKED, "status", *_SERVED, "prefix_segments", *_WHERE, *split, *guarded))
+    lora = ["lora_adapter"] * any(request.adapter for request in requests)
+    optional = (*split, *lora, *guarded)
+    writer.writerow((*_ASKED, "status", *_SERVED, "prefix_segments", *_WHERE, *optional))
     origin_us, cells = requests[0].arrival_us, list(map(as_text_cell, replicas))
     for request in requests:
         seconds, microseconds = divmod(request.arrival_us - origin_us, US_PER_S)
@@ -47,6 +49,7 @@ def write_requests_csv(requests: list[Request], file: TextIO, replicas: Sequence
                 cells[request.replica] if cells and request.replica >= 0 else "",
                 as_text_cell(request.reason),
                 *[cells[request.prefill.replica] if cells and request.prefill else ""] * len(split),
+                *[request.adapter.id if request.adapter else ""] * len(lora),
                 *["true"] * len(guarded),
             )
         )

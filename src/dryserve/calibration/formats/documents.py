@@ -10,6 +10,12 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 import msgspec
 
 from dryserve.errors import InputError
+from dryserve.limits import (
+    MAX_BENCHMARK_CHARACTERS,
+    MAX_BENCHMARK_RECORDS,
+    MAX_BENCHMARK_VALUES,
+    MAX_FILE_CHARACTERS,
+)
 from dryserve.textfile import read_text
 
 Whole = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
@@ -28,6 +34,8 @@ class Document(NamedTuple):
             return msgspec.convert(self.data, kind, strict=False)
         except (ValueError, OverflowError) as error:
             problem = str(error).replace("`$.", "`").replace(" - at ", " at ")
+            if len(problem) > 300:  # It quotes the value.
+                problem = f"{problem[:150]}...{problem[-150:]}"
             raise InputError(f"{self.name}: {problem}.") from None
 
 
@@ -39,11 +47,15 @@ class Contents(NamedTuple):
 
 def read_contents(path: Path) -> Contents:
     """One JSON value, several in a row, or llama-bench's CSV. An array stands for its items."""
-    text = read_text(path)
-    if not text.strip():
+    text = read_text(path, MAX_BENCHMARK_CHARACTERS)
+    start = _past_space(text, 0)
+    if start == len(text):
         raise InputError(f"{path} is empty.")
-    if text.lstrip().startswith(("{", "[")):
+    if text[start] in "{[":
+        check_count(path, sum(map(text.count, ",[{")), MAX_BENCHMARK_VALUES, "JSON values")
         return _from_json(path, text)
+    check_count(path, len(text), MAX_FILE_CHARACTERS, "characters for a file that is not JSON")
+    check_count(path, text.count("\n"), MAX_BENCHMARK_RECORDS, "lines")
     lines = text.split("\n")
     for number, line in enumerate(lines):  # A title or a log may come before the header.
         if "avg_ns" in line.lower() and "n_prompt" in line.lower() and "{" not in line:
@@ -56,10 +68,16 @@ def read_contents(path: Path) -> Contents:
     )
 
 
+def check_count(path: Path, count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(f"{path} has too many {what}: the limit is {limit:,}.")
+
+
 def _from_json(path: Path, text: str) -> Contents:
     decoder = json.JSONDecoder()  # Unlike msgspec's, it takes the NaN and Infinity of Python tools.
     values: list[tuple[int, object]] = []
     start, line, end, cut_at_line = 0, 1, 0, None
+    records = 0
     while (following := _past_space(text, end)) < len(text):
         line += text.count("\n", start, following)
         start = following
@@ -74,6 +92,8 @@ def _from_json(path: Path, text: str) -> Contents:
         except (RecursionError, ValueError):
             raise InputError(f"{path}, line {line}: too deeply nested, or too long.") from None
         values.append((line, value))
+        records += max(1, len(value)) if isinstance(value, list) else 1
+        check_count(path, records, MAX_BENCHMARK_RECORDS, "records")
 
     documents = []
     for line, value in values:

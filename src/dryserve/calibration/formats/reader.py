@@ -1,6 +1,9 @@
 """Reads a benchmark's file, whichever tool wrote it."""
 
+from itertools import islice
 from pathlib import Path
+
+import msgspec
 
 from dryserve.calibration.formats import (
     aiperf,
@@ -11,9 +14,10 @@ from dryserve.calibration.formats import (
     measure,
     vllm_bench,
 )
-from dryserve.calibration.formats.documents import Document, read_contents
+from dryserve.calibration.formats.documents import Contents, Document, check_count, read_contents
 from dryserve.calibration.formats.observation import Observation
 from dryserve.errors import InputError, quoted
+from dryserve.limits import MAX_BENCHMARK_RUNS
 
 _READERS = (
     (measure.recognises, measure.read),
@@ -44,10 +48,28 @@ _NEIGHBOURS = (
 
 def read_observations(path: Path) -> list[Observation]:
     """Every run in the file, at least one. Those that must not be fitted on have a `fault`."""
-    contents = read_contents(path)
+    runs = _runs(read_contents(path))
+    # JSON can hold half of a surrogate pair, which could not be shown or saved.
+    if _can_be_written(str(path)) and not _can_be_written(runs):
+        raise InputError(f"{path} has a name or a note with half of a surrogate pair in it.")
+    return runs
+
+
+def _can_be_written(value: object) -> bool:
+    try:
+        msgspec.json.encode(value)
+    except UnicodeError:
+        return False
+    return True
+
+
+def _runs(contents: Contents) -> list[Observation]:
+    path = contents.path
     if aiperf_requests.recognises(contents.documents[0].data):
         return aiperf_requests.read(contents)
-    runs = [run for document in contents.documents for run in _read(document, path)]
+    every = (run for document in contents.documents for run in _read(document, path))
+    runs = list(islice(every, MAX_BENCHMARK_RUNS + 1))
+    check_count(path, len(runs), MAX_BENCHMARK_RUNS, "runs")
     if contents.cut_at_line:
         name = f"{path}, line {contents.cut_at_line}"
         fault = "The line is damaged or cut short."

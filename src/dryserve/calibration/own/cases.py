@@ -80,8 +80,8 @@ def cases_of(files: dict[Path, list[Observation]], given: Given) -> Cases:
         for key in given.workload
         if not any(_fills(key, run) for _, run in runs)
     )
-    slowdowns = {value_at(given.server, _SLOWDOWN), *(run.keys.get(_SLOWDOWN) for _, run in runs)}
-    if slowdowns - {None, 1}:
+    slowdowns = [value_at(given.server, _SLOWDOWN), *(run.keys.get(_SLOWDOWN) for _, run in runs)]
+    if any(slowdown not in (None, 1) for slowdown in slowdowns):
         found.warnings.append(
             f"{_SLOWDOWN} is not used: the factors take its place. Leave it out beside them."
         )

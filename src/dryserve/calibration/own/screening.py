@@ -7,6 +7,7 @@ from dryserve.calibration.own.case import Case
 from dryserve.engine.calibrated import described, differences
 from dryserve.errors import InputError
 from dryserve.hardware.gpu.constants import constants
+from dryserve.limits import MAX_REPLAYED_REQUESTS
 from dryserve.scenario.factors import DEFAULTS, Factors
 from dryserve.workload.request import TOO_LONG
 
@@ -18,6 +19,12 @@ _FEWEST_TO_OUTVOTE = 3
 
 def beyond_reach(case: Case) -> str | None:
     """Why no factors can explain it."""
+    requests = sum(workload.requests or 0 for _, workload in case.scenario.streams())
+    if requests > MAX_REPLAYED_REQUESTS:
+        return (
+            f"It has {requests:,} requests, and the limit for a replay is "
+            f"{MAX_REPLAYED_REQUESTS:,}. Replay fewer with --for RESULT workload.requests=N."
+        )
     try:
         replay = case.predict(DEFAULTS)
     except InputError as error:
@@ -46,10 +53,11 @@ def beyond_reach(case: Case) -> str | None:
 def of_other_servers(cases: list[Case]) -> dict[str, str]:
     """Those whose settings differ from the commonest, and how."""
     servers = {case.name: described(case.server) for case in cases}
+    usual = mode(servers.values()) if servers else None
     return {
         name: f"Its server had {'; '.join(gaps)} like the others'."
         for name, server in servers.items()
-        if (gaps := differences(server, mode(servers.values())))
+        if usual and (gaps := differences(server, usual))
     }
 
 

@@ -6,6 +6,7 @@ import unicodedata
 from typing import Final
 
 from dryserve.errors import quoted
+from dryserve.limits import MAX_PREFIX_IDS
 
 _MAX_ID: Final = 2**64
 _BETWEEN_ITEMS: Final = re.compile(r"""[\s,;|\[\]"']+""")
@@ -25,6 +26,11 @@ class CellError(Exception):
 def bad_cell(column: str, cell: object, problem: str) -> CellError:
     shown = "empty" if is_blank(cell) else quoted(cell)
     return CellError(f"{column} is {shown}; {problem}")
+
+
+def check_id_count(column: str, ids: int) -> None:
+    if ids > MAX_PREFIX_IDS:
+        raise CellError(f"{column} has too many ids; the limit is {MAX_PREFIX_IDS:,}")
 
 
 def is_blank(cell: object) -> bool:
@@ -74,9 +80,10 @@ class Numbers:
         if is_blank(cell):
             return []
         if isinstance(cell, str):
-            cell = [word for word in _BETWEEN_ITEMS.split(cell) if word]
+            cell = [word for word in _BETWEEN_ITEMS.split(cell, MAX_PREFIX_IDS + 1) if word]
         if not isinstance(cell, list):
             raise bad_cell(column, cell, "it must be a list of whole numbers")
+        check_id_count(column, len(cell))
         return [n if type(n) is int else self.whole(column, n, -_MAX_ID, _MAX_ID) for n in cell]
 
     def _with_point(self, column: str, cell: str) -> str:

@@ -22,9 +22,10 @@ _MONTHS: Final = [
 ]
 _DATE: Final = re.compile(
     r"(\d{1,4})([-/. ])(\d\d?|[a-z]{3,9})\2(\d{1,4})(?:[ t,]+(\d\d?)(:[\d:.,]+) ?(.*))?",
-    re.IGNORECASE,
+    re.IGNORECASE | re.DOTALL,  # Or a line break would have it try every split of the digits.
 )
 _EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
+_NAIVE_EPOCH: Final = datetime(1970, 1, 1)
 _MICROSECOND: Final = timedelta(microseconds=1)
 
 
@@ -58,7 +59,7 @@ class Dates:
             self.has_zones = date.tzinfo is not None
         if self.has_zones != (date.tzinfo is not None):
             raise bad_cell(column, cell, "give a time zone in every row or in none")
-        return ((date if date.tzinfo else date.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND
+        return (date - (_EPOCH if self.has_zones else _NAIVE_EPOCH)) // _MICROSECOND
 
     def _as_iso(self, text: str) -> str:
         match = _DATE.fullmatch(text)

@@ -8,20 +8,22 @@ from dryserve.workload.request import Request
 from dryserve.workload.traces.trace import Trace
 
 _MOST_ROWS_HELD = 500_000  # About 150 MiB. A longer trace is read again for each run.
+_MOST_PREFIX_IDS_HELD = 30_000_000
 
 
 class HeldTrace(Trace):
     def __init__(self, path: Path, time_unit: str | None, has_answers: bool = True) -> None:
         super().__init__(path, time_unit, lambda label, done, total: None, has_answers)
+        self._is_held = self.rows <= _MOST_ROWS_HELD and self._prefix_ids <= _MOST_PREFIX_IDS_HELD
         self._windows: dict[tuple[float | None, float | None], list[Request]] = {}
 
     def rows_in(self, start_s: float | None, duration_s: float | None) -> int:
-        return self.rows if self.rows > _MOST_ROWS_HELD else len(self._window(start_s, duration_s))
+        return len(self._window(start_s, duration_s)) if self._is_held else self.rows
 
     def replay(
         self, start_s: float | None, duration_s: float | None, rate_scale: float | None
     ) -> Iterator[Request]:
-        if self.rows > _MOST_ROWS_HELD:
+        if not self._is_held:
             yield from super().replay(start_s, duration_s, rate_scale)
             return
         for held in self._window(start_s, duration_s):

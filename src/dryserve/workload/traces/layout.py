@@ -1,5 +1,6 @@
 """Tells a trace's format from its first rows: which column is what, and in which unit."""
 
+from dryserve.limits import MAX_TRACE_COLUMNS
 from dryserve.scenario.schema import MAX_TOKENS
 from dryserve.workload.traces import columns
 from dryserve.workload.traces.cells import CellError, Numbers, is_blank, is_numeric
@@ -19,6 +20,7 @@ class Layout:
 
     def __init__(self, sample: list[Row], separator: str | None, time_unit: str | None) -> None:
         self.names = list({name: None for row in sample for name in row})
+        _check_count(len(self.names))
         self.warnings: list[str] = []
         self.is_blis = self._has("arrival_time_us", "prefix_group", "prefix_length")
         self.is_burstgpt = self._has("request_tokens", "response_tokens", "total_tokens")
@@ -55,12 +57,19 @@ class Layout:
             self.warnings.append(
                 f"{self.prefix_group} is not used: it is read only in BLIS's format"
             )
+        if adapter := self._find("lora_adapter"):
+            self.warnings.append(
+                f"{adapter} is not replayed: adapters are drawn afresh by workload.lora, if that "
+                "is set, so the results may differ from those of the run that wrote it"
+            )
         if len({str(cell) for cell in cells(self._find("model"))}) > 1:
             self.warnings.append("its rows name several models, and all are sent to this one")
 
     def check_late_keys(self, row: Row) -> None:
         """A JSON key that the first rows lack must not be one that would have been used."""
-        late = [name for name in row if name not in self.names]
+        names = set(self.names)
+        late = [name for name in row if name not in names]
+        _check_count(len(names) + len(late))
         known = [*columns.INPUT, *columns.OUTPUT, *columns.TIME, *map(columns.plain, _OPTIONAL)]
         if used := columns.matching(late, known):
             raise CellError(f"{used[0]} first appears here; give it in the first rows too")
@@ -124,6 +133,11 @@ class Layout:
         if len(found) > 1 and not self.is_blis:
             self.warnings.append(f"{role} are read from {found[0]}, not {' or '.join(found[1:])}")
         return found[0] if found else None
+
+
+def _check_count(names: int) -> None:
+    if names > MAX_TRACE_COLUMNS:
+        raise CellError(f"too many columns or keys; the limit is {MAX_TRACE_COLUMNS:,}")
 
 
 def ids_cover(ids: int, tokens: int, block: int) -> bool:

@@ -4,10 +4,11 @@ import re
 from hashlib import blake2b
 from typing import Final
 
+from dryserve.limits import MAX_PREFIX_IDS
 from dryserve.scenario.schema import MAX_PRIORITY, MAX_TOKENS
 from dryserve.textfile import GUARDED_COLUMN, from_text_cell
 from dryserve.workload.request import Request, Segment
-from dryserve.workload.traces.cells import CellError, Numbers, bad_cell, is_blank
+from dryserve.workload.traces.cells import CellError, Numbers, bad_cell, check_id_count, is_blank
 from dryserve.workload.traces.dates import Dates
 from dryserve.workload.traces.layout import Layout, ids_cover
 
@@ -61,6 +62,8 @@ class RowReader:
             return None
         if self.is_blis:
             request = self._blis_request(row, tokens, output)
+        elif self.segments == _ABSENT and self.hash_ids == _ABSENT:
+            request = Request(tokens, output)
         else:
             request = Request(tokens, output, tuple(self._segments(row, tokens, output)))
         if not request.input_tokens:
@@ -75,9 +78,10 @@ class RowReader:
         if GUARDED_COLUMN in row:
             request.stream_name = from_text_cell(request.stream_name)
             request.session = from_text_cell(request.session)
-        number = _text(row.get(self.id)).removesuffix(".0")
-        if number.isdecimal() and len(number) < 19:
-            request.id = int(number)
+        if self.id != _ABSENT:
+            number = _text(row.get(self.id)).removesuffix(".0")
+            if number.isdecimal() and len(number) < 19:
+                request.id = int(number)
         return request
 
     def _segments(self, row: Row, tokens: int, output: int) -> list[Segment]:
@@ -107,8 +111,9 @@ class RowReader:
         return 0 if is_blank(cell) else self.numbers.whole(column, cell, 0, MAX_TOKENS)
 
     def _own_segments(self, cell: object, tokens: int, output: int) -> list[Segment]:
-        segments = []
-        for word in str(cell).split():
+        segments, words = [], str(cell).split(None, MAX_PREFIX_IDS)
+        check_id_count(self.segments, len(words))
+        for word in words:
             match = _SEGMENT.fullmatch(word)
             if not match:
                 raise bad_cell(self.segments, cell, "it must be like '7:512 9:100' (id:tokens)")

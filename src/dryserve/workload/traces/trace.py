@@ -1,22 +1,25 @@
 """A trace file: checked whole, then replayed as a stream."""
 
-from collections.abc import Callable, Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from itertools import count, groupby, islice
-from operator import attrgetter
+from itertools import count, islice
 from pathlib import Path
 
 from dryserve.errors import InputError
+from dryserve.limits import MAX_LINE_CHARACTERS, MAX_TRACE_ROWS
 from dryserve.scenario.schema import MAX_SECONDS
 from dryserve.workload.request import NEVER, US_PER_S, Request
 from dryserve.workload.traces.cells import CellError
+from dryserve.workload.traces.json_rows import Row, line_error
 from dryserve.workload.traces.layout import Layout
+from dryserve.workload.traces.order import in_order
 from dryserve.workload.traces.rows import RowReader
 from dryserve.workload.traces.table import Table
 
 _SAMPLE_ROWS = 1000
 _ROWS_BETWEEN_REPORTS = 20_000
-_arrival = attrgetter("arrival_us")
+_IDS_REMEMBERED = 10_000
 
 
 class Trace:
@@ -33,16 +36,18 @@ class Trace:
         has_answers: bool = True,
     ) -> None:
         self._table = Table(path, has_answers)
-        with closing(self._table.rows()) as rows:
-            sample = [row for _, row in islice(rows, _SAMPLE_ROWS)]
+        sample = _sample(self._table)
         if not sample:
             raise InputError(f"{path} has no rows of requests.")
-        layout = Layout(sample, self._table.separator, time_unit)
+        try:
+            layout = Layout(sample, self._table.separator, time_unit)
+        except CellError as error:
+            raise InputError(f"{path}: {error}.") from None
         if not layout.input or (has_answers and not layout.output):
             also = " and one for output tokens (such as output_length)" * has_answers
             raise InputError(
                 f"{path} needs a key for input tokens (such as input_length){also}. It has "
-                f"{', '.join(layout.names[:12])}."
+                f"{', '.join(layout.names[:12])[:400]}."
             )
         if time_unit and layout.time and not layout.time_unit:
             raise InputError(f"trace_time_unit is for numbers, but the times in {path} are not.")
@@ -51,7 +56,9 @@ class Trace:
         self.rows = 0
         self._failed_rows = 0
         self._first_us, self._last_us = NEVER, -NEVER
-        self._sorted = True
+        self._prefix_ids = 0
+        self._lag_us = 0  # The most by which a row is earlier than one above it.
+        self._marks = [(-NEVER, 0)]  # The latest time down to a line, and that line.
         self._scan(progress)
 
         notes = list(layout.warnings)
@@ -76,24 +83,17 @@ class Trace:
     ) -> Iterator[Request]:
         """The window is in the trace's own time, from its first request."""
         if not self.has_times:
-            yield from self._requests()
+            yield from self._requests(0)
             return
         path = self._table.path
         start_us = self._first_us + round((start_s or 0) * US_PER_S)
         end_us = start_us + round(duration_s * US_PER_S) if duration_s else NEVER
-        requests: Iterable[Request] = self._requests()
-        if not self._sorted:
-            requests = sorted(
-                (r for r in requests if start_us <= r.arrival_us < end_us), key=_arrival
-            )
+        _, from_line = self._marks[bisect_left(self._marks, (start_us, 0)) - 1]
 
-        origin_us = None
-        seen_ids: set[int] = set()
-        for time_us, group in groupby(requests, _arrival):
-            if time_us >= end_us:
-                break
-            if time_us < start_us:
-                continue
+        origin_us, last_id = None, -1
+        first_ids: set[int] = set()
+        for request in in_order(self._requests(from_line), start_us, end_us, self._lag_us, path):
+            time_us = request.arrival_us
             origin_us = time_us if origin_us is None else origin_us
             arrival_us = (time_us - origin_us) / (rate_scale or 1)
             if arrival_us > MAX_SECONDS * US_PER_S:
@@ -101,12 +101,15 @@ class Trace:
                     f"{path} would take more than {MAX_SECONDS:,} s to replay. Check "
                     "trace_time_unit and rate_scale."
                 )
-            together = list(group)
-            for request in sorted(together, key=_tie_break) if len(together) > 1 else together:
-                if request.id >= 0:
-                    self._note_repeat(request.id, seen_ids)
-                request.arrival_us = round(arrival_us)
-                yield request
+            if request.id >= 0:
+                # A doubled row follows its twin, and a joined file starts its ids again.
+                if request.id == last_id or request.id in first_ids:
+                    self._note_repeat()
+                if len(first_ids) < _IDS_REMEMBERED:
+                    first_ids.add(request.id)
+                last_id = request.id
+            request.arrival_us = round(arrival_us)
+            yield request
         if origin_us is None:
             raise InputError(
                 f"{path} has no request in the window that start_s and duration_s give. It spans "
@@ -122,49 +125,61 @@ class Trace:
                 yield request
 
     def _scan(self, progress: Callable[[str, int, None], None]) -> None:
+        path, read = self._table.path, self._reader.read
         first_us, last_us = self._first_us, self._last_us
-        for request in self._requests():
-            self.rows += 1
-            time_us = request.arrival_us
-            if time_us < last_us:
-                self._sorted = False
-            else:
-                last_us = time_us
-            if time_us < first_us:
-                first_us = time_us
-            if not self.rows % _ROWS_BETWEEN_REPORTS:
-                progress("trace rows checked", self.rows, None)
-        self._first_us, self._last_us = first_us, last_us
-        if not self.rows:
-            raise InputError(f"{self._table.path}: every row is a failed request, with no output.")
-
-    def _requests(self) -> Iterator[Request]:
-        self._failed_rows = 0
-        read = self._reader.read
-        with closing(self._table.rows()) as rows:
-            for line, row in rows:
+        rows = prefix_ids = 0
+        with closing(self._table.rows()) as table:
+            for line, row in table:
                 try:
                     request = read(row)
                 except CellError as error:
-                    raise InputError(f"{self._table.path}, line {line}: {error}.") from None
+                    raise line_error(path, line, str(error)) from None
+                rows += 1
                 if request is None:
                     self._failed_rows += 1
                 else:
+                    prefix_ids += len(request.segments)
+                    time_us = request.arrival_us
+                    if time_us < first_us:
+                        first_us = time_us
+                    if time_us >= last_us:
+                        last_us = time_us
+                    elif last_us - time_us > self._lag_us:
+                        self._lag_us = last_us - time_us
+                if rows > MAX_TRACE_ROWS:
+                    raise line_error(path, line, f"the limit is {MAX_TRACE_ROWS:,} rows")
+                if not rows % _ROWS_BETWEEN_REPORTS:
+                    self._marks.append((last_us, line))
+                    progress("trace rows checked", rows, None)
+        self.rows, self._prefix_ids = rows - self._failed_rows, prefix_ids
+        self._first_us, self._last_us = first_us, last_us
+        if not self.rows:
+            raise InputError(f"{path}: every row is a failed request, with no output.")
+
+    def _requests(self, from_line: int) -> Iterator[Request]:
+        read = self._reader.read
+        with closing(self._table.rows(from_line)) as table:
+            for line, row in table:
+                try:
+                    request = read(row)
+                except CellError as error:  # The file has changed since it was checked.
+                    raise line_error(self._table.path, line, str(error)) from None
+                if request is not None:
                     yield request
 
-    def _note_repeat(self, request_id: int, seen: set[int]) -> None:
-        if request_id in seen:
-            warning = f"{self._table.path.name}: ids repeat; each row is a request all the same."
-            if warning not in self.warnings:
-                self.warnings.append(warning)
-        seen.add(request_id)
+    def _note_repeat(self) -> None:
+        warning = f"{self._table.path.name}: ids repeat; each row is a request all the same."
+        if warning not in self.warnings:
+            self.warnings.append(warning)
 
 
-def _tie_break(request: Request) -> tuple[int, int, str]:
-    """Orders simultaneous requests whatever the order of the rows: by request_id, if there is one.
-
-    Otherwise a hash shuffles them, since sorting by length would favour short prompts. Python's
-    hash of integers is the same in every process.
-    """
-    content = (request.input_tokens, request.output_tokens, request.priority, request.segments)
-    return request.id, hash(content), request.stream_name
+def _sample(table: Table) -> list[Row]:
+    """The first rows: fewer, if they are very long."""
+    sample, characters = [], 0
+    with closing(table.rows()) as rows:
+        for _, row in islice(rows, _SAMPLE_ROWS):
+            sample.append(row)
+            characters += len(str(row))
+            if characters > MAX_LINE_CHARACTERS:
+                break
+    return sample
