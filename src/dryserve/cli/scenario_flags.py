@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-from dryserve.cli.output import check_not_streams, check_outputs
+from dryserve.cli.output import check_outputs
 from dryserve.errors import InputError
 from dryserve.scenario.files import files_named
 from dryserve.scenario.load import load, parse_assignment, plain, read
@@ -103,7 +103,6 @@ def keys_from(args: Namespace, own: Iterable[tuple[str, object]] = ()) -> dict[s
 def check_files(args: Namespace, keys: object, *outputs: Path | None) -> None:
     """Those that a search writes, with its page."""
     paths = [path for path in (args.html, *outputs) if path]
-    check_not_streams(paths)
     check_outputs(paths, input_files(args, keys))
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from dryserve.cli.answering import add_output_flags, then_printing, working
 from dryserve.cli.build import COMPILED, SLOW_NOTICE
-from dryserve.cli.output import check_not_streams, check_outputs, write_text, write_whole
+from dryserve.cli.output import check_outputs, write_text, write_whole
 from dryserve.cli.scenario_flags import add_scenario_flags, input_files, scenario_from
 from dryserve.simulation import MOST_STEPS_ON_A_PAGE, run
 
@@ -32,7 +32,6 @@ def add_flags(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> None:
     scenario = scenario_from(args)
     requests_csv, timeline = args.requests_csv, args.timeline
-    check_not_streams([args.html])
     check_outputs(
         list(filter(None, (requests_csv, timeline, args.html))), input_files(args, scenario)
     )

@@ -1,5 +1,6 @@
 """The files that a scenario reads."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,6 +23,18 @@ def is_profile(key: str, value: str) -> bool:
     return key in ("profile", "calibration") or (is_device and names_profile(value))
 
 
+def quantisation_beside(config: Path) -> Path:
+    """Where NVIDIA's checkpoints say how they are quantised."""
+    name = "hf_quant_config.json"
+    return config.parent / (name if config.name == "config.json" else f"{config.stem}.{name}")
+
+
+def headers_beside(trace: Path) -> list[Path]:
+    """Where BLIS may have written its header."""
+    stem = Path(trace.name.removesuffix(".gz")).stem
+    return [trace.parent / f"{stem}{suffix}" for suffix in (".yaml", ".yml")]
+
+
 def _files(value: object, key: str) -> Iterator[Path]:
     if isinstance(value, dict):
         for name, item in value.items():
@@ -32,7 +45,14 @@ def _files(value: object, key: str) -> Iterator[Path]:
             yield from _files(item, key)
     elif isinstance(value, str) and value and "\0" not in value:
         if key in ("model", "trace", "epp_config") or is_profile(key, value):
-            yield Path(value)
-            yield from [Path(value) / "config.json"] * (key == "model")
+            for name in dict.fromkeys((value, os.path.expanduser(value))):  # noqa: PTH111
+                yield from _with_companions(Path(name), key)
         elif ":" in value and (file := module_file(value)):
             yield file
+
+
+def _with_companions(path: Path, key: str) -> list[Path]:
+    if key == "model":
+        configs = [path, path / "config.json"]
+        return [*configs, *filter(os.path.isfile, map(quantisation_beside, configs))]
+    return [path, *filter(os.path.isfile, headers_beside(path) if key == "trace" else ())]

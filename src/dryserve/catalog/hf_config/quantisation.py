@@ -1,5 +1,6 @@
 """Reads the number formats of a quantised checkpoint."""
 
+import os
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 from dryserve.catalog.hf_config.keys import Keys, read_keys
 from dryserve.catalog.model import Model
 from dryserve.errors import InputError
+from dryserve.scenario.files import quantisation_beside
 from dryserve.scenario.schema import MAX_TOKENS, WeightDtype
 
 _GroupSize = Annotated[int, Meta(ge=-1, le=MAX_TOKENS)]  # -1 is the whole row.
@@ -99,9 +101,8 @@ def find_quantisation(whole: Keys, text: Keys) -> Quantisation | None:
             if keys.values.get(key):
                 return _converted(keys, key)
     # NVIDIA's checkpoints keep theirs in a second file.
-    path, name = whole.path, "hf_quant_config.json"
-    beside = path.with_name(name if path.name == "config.json" else f"{path.stem}.{name}")
-    if not beside.exists():
+    beside = quantisation_beside(whole.path)
+    if not os.path.exists(beside):  # noqa: PTH110 (Path's raises on a name that is too long)
         return None
     keys = read_keys(beside)
     return _converted(keys.over({"quantization": keys.values}), "quantization")
