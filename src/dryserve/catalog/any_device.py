@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from dryserve.catalog.cpus import Cpu, cpus
-from dryserve.catalog.devices import Gpu, find_gpu, gpus
+from dryserve.catalog.devices import Gpu, find_gpu, gpus, no_such_device
 from dryserve.catalog.pims import Pim, pims
-from dryserve.errors import InputError, did_you_mean, quoted
 from dryserve.scenario.files import names_profile
 
 Device = Gpu | Cpu | Pim
@@ -28,8 +27,4 @@ def find_device(name: str, place: str = "deployment.device") -> Device:
     for device in devices():
         if device.name.lower() == name.lower():
             return device
-    hint = did_you_mean(name, (device.name for device in devices()))
-    raise InputError(
-        f"{place}: there is no {quoted(name)} in the catalogue."
-        f"{hint or ' See `dryserve list devices`.'}"
-    )
+    raise no_such_device(name, [device.name for device in devices()], place)

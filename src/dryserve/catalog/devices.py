@@ -1,5 +1,6 @@
 """GPUs, as their datasheets describe them, and the MIG slices that some divide into."""
 
+import re
 from functools import cache
 from typing import Literal
 
@@ -7,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dryserve.catalog.tables import read_rows
-from dryserve.errors import InputError, did_you_mean, quoted
+from dryserve.errors import InputError, about_quotes, did_you_mean, quoted
 
 # What NVIDIA's MIG User Guide divides a card into.
 _COMPUTE_SLICES = 7
@@ -69,8 +70,22 @@ def find_gpu(name: str, place: str = "deployment.device") -> Gpu:
     for gpu in gpus():
         if gpu.name.lower() == name.lower():
             return gpu
-    hint = did_you_mean(name, (gpu.name for gpu in gpus())) or " See `dryserve list devices`."
-    raise InputError(f"{place}: there is no {quoted(name)} in the catalogue.{hint}")
+    raise no_such_device(name, [gpu.name for gpu in gpus()], place)
+
+
+def no_such_device(name: str, names: list[str], place: str) -> InputError:
+    """By spelling alone, the nearest to "H100 80GB" would be an A100."""
+
+    def words(text: str) -> set[str]:
+        return set(re.findall(r"[a-z0-9]+", text.lower()))
+
+    given = words(name)
+    chips = {word for word in given if not word.isalpha() and not word.endswith("gb")}
+    shared = {each: len(given & words(each)) for each in names if chips & words(each)}
+    best = [each for each, count in shared.items() if count == max(shared.values())]
+    hint = about_quotes(name) or (f" Did you mean {' or '.join(best)}?" if best else "")
+    hint = hint or did_you_mean(name, names) or " See `dryserve list devices`."
+    return InputError(f"{place}: there is no {quoted(name)} in the catalogue.{hint}")
 
 
 def _find_slice(name: str, place: str) -> Gpu:

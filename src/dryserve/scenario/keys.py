@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from dryserve.errors import InputError, did_you_mean, quoted
+from dryserve.errors import InputError, about_quotes, did_you_mean, quoted
 from dryserve.scenario.schema import Scenario
 
 _HOW_TO_GIVE = {
@@ -84,13 +84,30 @@ def checked_value(value: object, annotation: Any, place: str) -> Any:
 
 
 def _must_be(place: str, value: object, kind: inspect.Type) -> str:
-    return f"{place} is {'empty' if value == '' else quoted(value)}; it must be {_describe(kind)}."
+    shown = "empty" if value == "" else quoted(value)
+    return f"{place} is {shown}; it must be {_describe(kind)}.{_cure(place, value, kind)}"
+
+
+def _cure(place: str, value: object, kind: inspect.Type) -> str:
+    from dryserve.scenario import slips  # Kept out of start-up.
+
+    kinds = {type(leaf) for leaf in _leaves(kind)}
+    if not isinstance(value, str):
+        is_word = isinstance(value, int | float) and inspect.StrType in kinds
+        return " To give it as text, put it in quotes." * is_word
+    if inspect.StructType in kinds and (cure := slips.about_section(value)):
+        return cure
+    if kinds & {inspect.IntType, inspect.FloatType}:
+        return slips.about_number(value, _schema_key(place).rpartition(".")[2])
+    return about_quotes(value)
 
 
 def _hint(name: str, section: str) -> str:
     if ":" in name:
         return " YAML needs a space after a colon."
-    name = name.lower().replace("-", "_")
+    if name.isdigit():
+        return " Within { } a comma parts keys, so write 0.9 for 0,9 and 1000 for 1,000."
+    name = name.lower().lstrip("-").replace("-", "_").replace(" ", "_")
     name = _VLLM_NAMES.get(name, name)
     siblings = [k.rpartition(".")[2] for k in _types() if k and k.rpartition(".")[0] == section]
     elsewhere = [key for key in _types() if f".{key}".endswith(f".{name}")]
