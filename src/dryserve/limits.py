@@ -3,6 +3,32 @@
 # Of text, once it is decompressed and decoded.
 MAX_FILE_CHARACTERS = 2**24
 MAX_LINE_CHARACTERS = 2**26  # Room for a prompt of the most tokens, written out.
+MAX_PIPE_WAIT_S = 3  # For a writer to open it. One that has may take any time.
+
+# Of a document, with its aliases written out.
+MAX_YAML_CHARACTERS = 2**20  # PyYAML takes seconds over this many.
+MAX_DEPTH = 64
+MAX_VALUES = 250_000
+MAX_EPP_DOCUMENTS = 32  # In one file, that mention an EndpointPickerConfig.
+MAX_LAYERS = 4096
+
+# Of one key. Products of them fit the core's 64-bit integers.
+MAX_TOKENS = 2**24
+MAX_REQUESTS = 100_000_000  # Of all streams together, too.
+MAX_SECONDS = 1_000_000_000
+MAX_REPLICAS = 10_000
+MAX_TURNS = 10_000
+
+# Of a whole scenario.
+MAX_STREAMS = 1000
+MAX_POOLS = 256
+MAX_BANDS = 1000
+MAX_SPIKES = 1000
+MAX_CLIENTS = 1_000_000
+MAX_RANKS = 100_000  # Replicas, each times its dp.
+MAX_LULLED_CYCLES = 10_000
+MAX_SCALING_PERIODS = 10_000_000
+MAX_POINTS = 100_000  # Of a sweep, and of the mixes that a search lists.
 
 # Of a trace.
 MAX_TRACE_ROWS = 500_000_000

@@ -3,14 +3,15 @@
 import codecs
 import gzip
 import io
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from dryserve.errors import InputError
-from dryserve.limits import MAX_FILE_CHARACTERS, MAX_LINE_CHARACTERS
+from dryserve.errors import InputError, about_quotes
+from dryserve.limits import MAX_FILE_CHARACTERS, MAX_LINE_CHARACTERS, MAX_PIPE_WAIT_S
 
 _BINARY_FORMATS = {
     b"PK\x03\x04": "a zip archive or an Excel workbook",
@@ -43,6 +44,16 @@ def _encoding(head: bytes) -> str:
     return "utf-8-sig"
 
 
+def _open_pipe(name: str, flags: int) -> int:
+    """A plain open would wait for ever on a named pipe that has no writer."""
+    import select  # Kept out of start-up.
+
+    descriptor = os.open(name, flags | os.O_NONBLOCK)
+    select.select([descriptor], [], [], MAX_PIPE_WAIT_S)
+    os.set_blocking(descriptor, True)
+    return descriptor
+
+
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
     """The file as text with Unix line ends. A failure while reading is an `InputError` too."""
@@ -50,7 +61,10 @@ def open_text(path: Path) -> Iterator[TextIO]:
         raise InputError(f"{str(path)!r} is not a file's name.")
     try:
         with ExitStack() as stack:
-            file = stack.enter_context(path.open("rb"))
+            is_pipe = path.is_fifo()
+            file = stack.enter_context(open(path, "rb", opener=_open_pipe if is_pipe else None))
+            if is_pipe and not file.peek(1):
+                raise InputError(f"{path} is a pipe with nothing left to read. Give a file.")
             data: io.BufferedReader | gzip.GzipFile = file
             if file.peek(2).startswith(b"\x1f\x8b"):
                 data = stack.enter_context(gzip.GzipFile(fileobj=file))
@@ -65,7 +79,9 @@ def open_text(path: Path) -> Iterator[TextIO]:
     except (gzip.BadGzipFile, EOFError, zlib.error, UnicodeError) as error:
         raise InputError(f"{path} is damaged or cut short: {error}.") from None
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}.{about_quotes(path.name)}"
+        ) from None
 
 
 def read_text(path: Path, max_characters: int = MAX_FILE_CHARACTERS) -> str:

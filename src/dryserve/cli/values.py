@@ -6,15 +6,15 @@ from collections import Counter
 from typing import Any
 
 from dryserve.errors import InputError, quoted
+from dryserve.limits import MAX_POINTS
 from dryserve.scenario.keys import takes_text
 from dryserve.scenario.load import parse_assignment
 
 # Not compiled here, which every command's start-up would pay for.
-_NUMBER = r"[-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
+_NUMBER = r"[-+]?(?:\d{1,99}(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
 _RANGE = rf"({_NUMBER})\s*\.\.(?!\.)\s*({_NUMBER})"  # 0.1...5 could end at 0.5 or at 5.
 _PLAIN = r"-?(0|[1-9]\d{0,17})(\.\d+)?([eE][-+]?\d{1,2})?"
 _THOUSANDS = r"\d,0\d\d(?![\d.])"
-_LONGEST_RANGE = 100_000
 
 
 def by_key(assignments: list[str]) -> dict[str, str]:
@@ -52,6 +52,8 @@ def values_of(key: str, text: str) -> list[Any]:
             values += _whole_numbers(key, value)
         else:
             values.append(_number(value))
+        if len(values) > MAX_POINTS:
+            raise InputError(f"{key} has too many values: the limit is {MAX_POINTS:,}.")
     for value, count in Counter(map(repr, values)).most_common(1):
         if count > 1:
             raise InputError(f"{key} lists {value} twice. Commas part values, not thousands.")
@@ -76,10 +78,10 @@ def rates_of(key: str, text: str) -> object:
 
 def _whole_numbers(key: str, text: str) -> range:
     low, high = range_of(key, text)
-    if not (isinstance(low, int) and isinstance(high, int) and 0 <= high - low < _LONGEST_RANGE):
+    if not (isinstance(low, int) and isinstance(high, int) and 0 <= high - low < MAX_POINTS):
         raise InputError(
             f"{key} is {text}. A range that is listed needs whole numbers, the lower first, and "
-            f"at most {_LONGEST_RANGE:,} of them. To tune it instead, add --minimise or --maximise."
+            f"at most {MAX_POINTS:,} of them. To tune it instead, add --minimise or --maximise."
         )
     return range(low, high + 1)
 

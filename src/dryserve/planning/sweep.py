@@ -1,6 +1,5 @@
 """Runs every mix of some keys' values."""
 
-import math
 import warnings
 from collections.abc import Iterable, Mapping
 from functools import partial
@@ -8,15 +7,17 @@ from itertools import islice, permutations, product
 from typing import Any, cast
 
 from dryserve.errors import InputError, quoted
+from dryserve.limits import MAX_POINTS
 from dryserve.planning.answers import Row, Sweep
 from dryserve.planning.trial import Keys, run_whole
 from dryserve.planning.workers import Interrupted, WorkerLostError, start_workers
 from dryserve.scenario.load import load, plain, read
 from dryserve.scenario.policies import DEFAULT_WEIGHTS
 from dryserve.scenario.schema import ScenarioSource
+from dryserve.scenario.totals import check_points
 from dryserve.workload.streams import Progress
 
-MOST_POINTS = 100_000
+MOST_POINTS = MAX_POINTS
 
 
 def sweep(
@@ -33,9 +34,8 @@ def sweep(
         read(base, [(key, None)])  # A key that does not exist is no fault of one point.
     check_apart(list(values))
     notes = keep_default_scorers(base, values)
-    if (count := math.prod(map(len, values.values()))) > MOST_POINTS:
-        raise InputError(f"The sweep has {count:,} points; the limit is {MOST_POINTS:,}.")
     points = [dict(zip(values, mix, strict=True)) for mix in product(*values.values())]
+    count = len(points)
 
     rows: dict[int, Row] = {}
     try:
@@ -88,10 +88,13 @@ def _listed(vary: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
     for key, given in vary.items():
         values = plain(given)
         is_list = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
-        items = islice(cast(Iterable[Any], values), MOST_POINTS + 1) if is_list else ()
+        items = islice(cast(Iterable[Any], values), MAX_POINTS + 1) if is_list else ()
         listed[str(key)] = list(map(plain, items))
+        if len(listed[str(key)]) > MAX_POINTS:
+            raise InputError(f"{key} has too many values: the limit is {MAX_POINTS:,}.")
         if not listed[str(key)]:
             raise InputError(f"{key} is to vary over {quoted(given)}; give it a list of values.")
+        check_points([len(own) for own in listed.values()])
     return listed
 
 

@@ -9,6 +9,8 @@ from typing import Any, cast
 import msgspec
 
 from dryserve.errors import InputError, quoted
+from dryserve.limits import MAX_DEPTH, MAX_VALUES
+from dryserve.scenario.extent import too_deep, too_many_values
 from dryserve.scenario.files import is_profile
 from dryserve.scenario.keys import checked_keys, explain
 from dryserve.scenario.plug_ins import module_file
@@ -16,7 +18,6 @@ from dryserve.scenario.rules import check
 from dryserve.scenario.schema import Deployment, Scenario, ScenarioSource
 from dryserve.textfile import read_text
 
-_MAX_DEPTH = 12  # The schema has seven levels; YAML aliases can make endless ones.
 _POLICY_KEYS = ("routing", "picker", "prefix_index", "admission", "saturation", "ordering")
 _fields = cache(msgspec.structs.fields)
 
@@ -149,24 +150,35 @@ def _beside(folder: Path, name: str) -> Path:
 
 def plain(value: object, depth: int = 0) -> object:
     """A copy made of dicts, lists and scalars."""
-    if depth > _MAX_DEPTH:
-        raise InputError("The scenario is nested too deeply, or contains itself.")
-    if callable(value):  # A policy.
-        return value
-    if isinstance(value, msgspec.Struct):
-        value = msgspec.structs.asdict(value)
-    if isinstance(value, Mapping):
-        return {k if callable(k) else str(k): plain(v, depth + 1) for k, v in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item, depth + 1) for item in value]
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    # NumPy's arrays, and the scalars that a loop over np.arange gives.
-    return value.tolist() if hasattr(value, "ndim") and hasattr(value, "tolist") else value
+    values = 0
+
+    def copy(value: object, depth: int) -> object:
+        nonlocal values
+        values += 1
+        if values > MAX_VALUES:
+            raise too_many_values("The scenario")
+        if depth > MAX_DEPTH:
+            raise too_deep("The scenario")
+        if value is None or type(value) in (str, int, float, bool) or callable(value):  # A policy.
+            return value
+        if isinstance(value, msgspec.Struct):
+            value = msgspec.structs.asdict(value)
+        if isinstance(value, Mapping):
+            return {k if callable(k) else str(k): copy(v, depth + 1) for k, v in value.items()}
+        if isinstance(value, list | tuple):
+            return [copy(item, depth + 1) for item in value]
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        # NumPy's arrays, and the scalars that a loop over np.arange gives.
+        return value.tolist() if hasattr(value, "ndim") and hasattr(value, "tolist") else value
+
+    return copy(value, depth)
 
 
 def _override(data: object, key: str, value: object) -> None:
     parts = key.replace("[", ".").replace("]", "").split(".")
+    if len(parts) > MAX_DEPTH:
+        raise too_deep(f"The key {quoted(key)}")
     node = data
     for depth, part in enumerate(parts, start=1):
         parent = ".".join(parts[: depth - 1])

@@ -2,15 +2,8 @@
 
 from dryserve.errors import InputError, did_you_mean
 from dryserve.scenario.role_rules import check_roles
-from dryserve.scenario.schema import (
-    MAX_REQUESTS,
-    MAX_TURNS,
-    Deployment,
-    Lengths,
-    Scenario,
-    Seconds,
-    Workload,
-)
+from dryserve.scenario.schema import MAX_TURNS, Deployment, Lengths, Scenario, Seconds, Workload
+from dryserve.scenario.totals import check_counts, check_totals
 
 _ARRIVALS = ("rate", "concurrency", "stages")
 _LENGTHS = ("input_tokens", "output_tokens")
@@ -31,6 +24,7 @@ _CONFLICTS = (
 
 
 def check(scenario: Scenario) -> None:
+    check_counts(scenario)
     pools = scenario.pool_names()
     if not pools:
         raise InputError("deployment is missing. Give it a device from `dryserve list devices`.")
@@ -50,6 +44,7 @@ def check(scenario: Scenario) -> None:
             raise InputError(f"{place}.name: two streams are called {name}.")
         names.add(name)
     check_roles(scenario)
+    check_totals(scenario)
 
 
 def _check_load(stream: Workload, place: str) -> None:
@@ -73,20 +68,8 @@ def _check_load(stream: Workload, place: str) -> None:
             raise InputError(f"{place}.{key} varies a rate, and this stream has none.")
     if stream.cycle and stream.rate and stream.rate * stream.cycle.period_s < 1:
         raise InputError(f"{place}.cycle.period_s is shorter than the gap between two requests.")
-
-    seconds = stream.duration_s or 0
-    for spike in stream.spikes or ():
-        within_s = min(spike.duration_s, max(0, (stream.duration_s or 0) - spike.start_s))
-        seconds += (spike.factor - 1) * within_s
-    expected = (stream.rate or 0) * seconds
-    if stream.stages:
-        expected = sum(stage.rate * stage.duration_s for stage in stream.stages)
-        if not expected:
-            raise InputError(f"{place}.stages: every rate is 0, so nothing would be sent.")
-    if expected > MAX_REQUESTS:
-        raise InputError(
-            f"{place} would send about {expected:,.0f} requests; the limit is {MAX_REQUESTS:,}."
-        )
+    if stream.stages and not any(stage.rate * stage.duration_s for stage in stream.stages):
+        raise InputError(f"{place}.stages: every rate is 0, so nothing would be sent.")
 
 
 def _check_draws(stream: Workload, place: str) -> None:
@@ -94,7 +77,8 @@ def _check_draws(stream: Workload, place: str) -> None:
     if session := stream.session:
         draws |= {f"session.{key}": getattr(session, key) for key in session.__struct_fields__}
         turns = session.turns
-        if isinstance(turns, Lengths) and (turns.max or turns.mean or 0) > MAX_TURNS:
+        figures = (turns.max, turns.mean, turns.sd) if isinstance(turns, Lengths) else ()
+        if any(figure and figure > MAX_TURNS for figure in figures):
             raise InputError(f"{place}.session.turns is above the limit of {MAX_TURNS:,}.")
     for key, draw in draws.items():
         if not isinstance(draw, Lengths | Seconds):

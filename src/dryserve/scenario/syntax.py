@@ -3,11 +3,14 @@
 import json
 import re
 from collections.abc import Hashable, Iterable
+from itertools import chain
 from typing import Any, ClassVar
 
 import yaml
 
 from dryserve.errors import InputError
+from dryserve.limits import MAX_YAML_CHARACTERS
+from dryserve.scenario.extent import check_extent, too_deep
 
 
 class _Loader(yaml.SafeLoader):
@@ -24,9 +27,12 @@ class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
         for key, _ in node.value:
-            if str(key.value) in seen:
+            if not isinstance(key, yaml.ScalarNode):
+                problem = "a key is a list or a section (or a template's {{ }} is not filled in)"
+                raise yaml.MarkedYAMLError(None, None, problem, key.start_mark)
+            if key.value in seen:
                 raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
-            seen.add(str(key.value))
+            seen.add(key.value)
         return super().construct_mapping(node, deep)
 
 
@@ -41,7 +47,7 @@ for _tag, _pattern in {
     )
 
 
-def parse(text: str, place: str) -> object:
+def parse(text: str, place: str, lines_above: int = 0) -> object:
     def without_repeats(pairs: Iterable[tuple[str, object]]) -> dict[str, object]:
         result: dict[str, object] = {}
         for key, value in pairs:
@@ -54,15 +60,49 @@ def parse(text: str, place: str) -> object:
     try:
         try:
             # YAML alone would not do: it refuses JSON that is indented with tabs.
-            return json.loads(text, object_pairs_hook=without_repeats, parse_float=str)
+            data = json.loads(text, object_pairs_hook=without_repeats, parse_float=str)
         except json.JSONDecodeError:
-            return yaml.load(text, _Loader)
+            return load_yaml(text, place, _Loader)
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        line = f", line {mark.line + 1}" if mark and "\n" in text else ""
-        raise InputError(f"{place}{line}: not valid YAML or JSON: {error.problem}.") from None
+        mark, problem = error.problem_mark, error.problem
+        has_lines = lines_above or "\n" in text
+        line = f", line {lines_above + mark.line + 1}" if mark and has_lines else ""
+        if mark and text[mark.index : mark.index + 1] == "\t":
+            problem = "it has a tab, where YAML takes only spaces"
+        raise InputError(f"{place}{line}: not valid YAML or JSON: {problem}.") from None
     except InputError:
         raise
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
+    except RecursionError:
+        raise too_deep(place) from None
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{place}: not valid YAML or JSON: {reason}.") from None
+    check_extent(data, place)
+    return data
+
+
+def load_yaml(text: str, place: str, kind: type[yaml.SafeLoader] = yaml.SafeLoader) -> object:
+    """As `yaml.safe_load`, within the limits. They come first, since merging copies aliases."""
+    characters = 0
+
+    def check_length(length: int) -> None:
+        if length > MAX_YAML_CHARACTERS:
+            raise InputError(
+                f"{place} is too large for YAML, with every alias written out: the limit is "
+                f"{MAX_YAML_CHARACTERS:,} characters."
+            )
+
+    def inside(node: yaml.Node) -> Iterable[yaml.Node]:
+        nonlocal characters
+        if isinstance(node, yaml.ScalarNode):
+            characters += len(node.value)
+            check_length(characters)
+            return ()
+        return chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
+
+    check_length(len(text))
+    loader = kind(text)
+    if (root := loader.get_single_node()) is None:
+        return None
+    check_extent(root, place, inside)
+    return loader.construct_document(root)

@@ -4,13 +4,15 @@ from typing import Annotated, TypeVar
 
 from msgspec import Meta, Struct
 
-# Far above real use, and small enough that products of them fit the core's 64-bit integers.
-MAX_TOKENS = 2**24
-MAX_REQUESTS = 100_000_000
-MAX_SECONDS = 1_000_000_000
+from dryserve.limits import (
+    MAX_REPLICAS as MAX_REPLICAS,
+    MAX_REQUESTS as MAX_REQUESTS,
+    MAX_SECONDS as MAX_SECONDS,
+    MAX_TOKENS as MAX_TOKENS,
+    MAX_TURNS as MAX_TURNS,
+)
+
 MAX_PRIORITY = 2**31
-MAX_REPLICAS = 10_000
-MAX_TURNS = 10_000
 MAX_SLOWDOWN = 100
 
 Tokens = Annotated[int, Meta(ge=1, le=MAX_TOKENS)]

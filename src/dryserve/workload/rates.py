@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from dryserve.scenario.schema import Cycle, Workload
+from dryserve.scenario.sending import spiked_rates
 
 _STEPS_IN_CYCLE = 288  # Five minutes of a day.
 
@@ -13,12 +14,8 @@ def stages_of(workload: Workload) -> Iterator[tuple[float, float]]:
     if workload.rate is None:
         yield from ((stage.rate, stage.duration_s) for stage in workload.stages or ())
         return
-    cycle, last_s = workload.cycle, workload.duration_s or math.inf
-    spikes = [(s.start_s, s.start_s + s.duration_s, s.factor) for s in workload.spikes or ()]
-    edges_s = sorted({last_s, *(edge_s for spike in spikes for edge_s in spike[:2])})
-    start_s, steps = 0.0, 1
-    for edge_s in edges_s[: edges_s.index(last_s) + 1]:
-        rate = workload.rate * math.prod(f for on_s, off_s, f in spikes if on_s <= start_s < off_s)
+    cycle, steps = workload.cycle, 1
+    for rate, start_s, edge_s in spiked_rates(workload):
         while start_s < edge_s:
             step_end_s = steps * cycle.period_s / _STEPS_IN_CYCLE if cycle else math.inf
             end_s = min(edge_s, step_end_s)

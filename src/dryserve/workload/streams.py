@@ -8,6 +8,7 @@ from random import Random
 
 from dryserve.errors import InputError
 from dryserve.scenario.schema import Scenario, Workload
+from dryserve.scenario.sending import DEFAULT_REQUESTS as DEFAULT_REQUESTS
 from dryserve.workload.arrivals import arrival_times_us
 from dryserve.workload.inputs import (
     as_inputs,
@@ -21,8 +22,6 @@ from dryserve.workload.rates import stages_of
 from dryserve.workload.request import US_PER_S
 from dryserve.workload.sessions import Sessions
 from dryserve.workload.traffic import Stream
-
-DEFAULT_REQUESTS = 1000  # As in `vllm bench serve`.
 
 # Called with what is being counted, how many are done, and the total if it is known.
 Progress = Callable[[str, int, int | None], None]

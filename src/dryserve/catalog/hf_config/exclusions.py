@@ -53,8 +53,11 @@ class _Patterns:
 def _compiled(pattern: str) -> re.Pattern[str]:
     if pattern.startswith("re:"):
         return re.compile(pattern[3:])
-    parts = ".*".join(map(re.escape, pattern.split("*")))
-    return re.compile(rf"(.*\.)?{parts}(\.|$)")
+    first, *others = map(re.escape, pattern.split("*"))
+    # Atomic, or each further star would multiply the ways to fail.
+    middle = "".join(f"(?>.*?{part})" for part in others[:-1])
+    last = f".*{others[-1]}" if others else ""
+    return re.compile(rf"(.*\.)?{first}{middle}{last}(\.|$)")
 
 
 def apply_exclusions(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dryserve.errors import InputError, quoted
+from dryserve.scenario.extent import check_extent, too_deep
 from dryserve.scenario.schema import MAX_TOKENS
 from dryserve.textfile import read_text
 
@@ -100,8 +101,11 @@ def read_keys(path: Path) -> Keys:
         config = json.loads(text)  # Unlike stricter parsers, it takes Nemotron's bare Infinity.
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from None
-    except (RecursionError, ValueError) as error:
+    except RecursionError:
+        raise too_deep(str(path)) from None
+    except ValueError as error:
         raise InputError(f"{path}: not valid JSON: {error}.") from None
     if not isinstance(config, dict):
         raise InputError(f"{path} is not a model's config: it does not hold a JSON object.")
+    check_extent(config, str(path), max_values=len(text))  # Some name every expert's matrices.
     return Keys(path, config)

@@ -4,11 +4,11 @@ from typing import Literal, NamedTuple
 
 from dryserve.catalog.hf_config.keys import Keys
 from dryserve.catalog.hf_config.unmodelled import UnmodelledError
+from dryserve.limits import MAX_LAYERS as MAX_LAYERS
 
 Mixer = Literal["full", "sliding", "chunked", "recurrent"]
 EXPERT_COUNT = ("n_routed_experts", "num_local_experts", "num_experts", "moe_num_experts")
 
-MAX_LAYERS = 4096
 _LISTS = (
     "layer_types",
     "layers_block_type",

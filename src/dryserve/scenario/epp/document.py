@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from dryserve.errors import InputError, quoted
+from dryserve.limits import MAX_EPP_DOCUMENTS
 from dryserve.scenario.keys import checked_value
 from dryserve.scenario.syntax import parse
 from dryserve.textfile import read_text
 
 _KIND = "EndpointPickerConfig"
-_MAX_DEPTH = 8
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = re.compile(r"(\d{1,20}(?:\.\d*)?|\.\d+)(ns|us|µs|ms|s|m|h)")
 _MULTIPLES = {"": 1} | {
@@ -71,31 +72,42 @@ class Part:
 
 def open_config(path: Path) -> Part:
     """It may stand alone, or be text within a ConfigMap or Helm values."""
-    found = _configs_in(read_text(path), str(path), 0, set())
+    found, documents = [], [(str(path), *each) for each in _documents(read_text(path))]
+    for place, text, lines_above in documents:  # It grows as texts are found within them.
+        if len(documents) > MAX_EPP_DOCUMENTS:
+            raise InputError(
+                f"{path} has too many documents that mention {_KIND}: the limit is "
+                f"{MAX_EPP_DOCUMENTS}."
+            )
+        for value in _candidates(parse(text, place, lines_above), set()):
+            if isinstance(value, str):
+                inner = f"{path} (the {_KIND} within it)"
+                documents += [(inner, *each) for each in _documents(value)]
+            else:
+                found.append(value)
     if len(found) != 1:
         raise InputError(f"{path} must hold one `kind: {_KIND}`, and has {len(found)}.")
     return Part(found[0], f"{path}: ")
 
 
-def _configs_in(value: object, place: str, depth: int, seen: set[int]) -> list[object]:
-    if depth > _MAX_DEPTH or id(value) in seen:
-        return []
+def _candidates(value: object, seen: set[int]) -> Iterator[object]:
+    """Configs, and texts that may hold one. An alias is not a second one."""
+    if id(value) in seen:
+        return
+    seen.add(id(value))
     if isinstance(value, dict) and value.get("kind") == _KIND:
-        return [value]
-    children: list[object] = []
-    if isinstance(value, dict | list):
-        seen.add(id(value))  # YAML aliases can repeat a part without end.
-        children = list(value.values() if isinstance(value, dict) else value)
-    elif isinstance(value, str) and (not depth or (_KIND in value and "\n" in value)):
-        place, seen = place + f" (the {_KIND} within it)" * bool(depth), set()
-        children = [parse(text, place) for text in _documents(value)]
-    return [config for child in children for config in _configs_in(child, place, depth + 1, seen)]
+        yield value
+    elif isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from _candidates(child, seen)
+    elif isinstance(value, str) and "\n" in value:
+        yield value
 
 
-def _documents(text: str) -> list[str]:
-    """Each keeps its line numbers."""
-    documents, lines = [], 0
+def _documents(text: str) -> Iterator[tuple[str, int]]:
+    """Those that mention the kind, each with the number of lines above it."""
+    lines = 0
     for document in re.split(r"(?m)^---(?=\s|$)", text):
-        documents.append("\n" * lines + document)
+        if _KIND in document:
+            yield document, lines
         lines += document.count("\n")
-    return documents
