@@ -44,3 +44,6 @@ MAX_BENCHMARK_VALUES = 2**25  # Counted as commas and opening brackets, before i
 MAX_BENCHMARK_RECORDS = 1_000_000  # JSON objects in a row or an array, or lines of a CSV.
 MAX_BENCHMARK_RUNS = 10_000
 MAX_REPLAYED_REQUESTS = 1_000_000  # Of one run, which a fit replays many times.
+
+# Of a request to `serve`. Its size is limited by --max-body-bytes.
+MAX_BODY_WAIT_S = 120  # From its headers to its last byte.

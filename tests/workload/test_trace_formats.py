@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from dryserve.report.requests_csv import write_requests_csv
+
 from support import drawn, refusal, rows, shared, simulate
 
 
@@ -188,3 +190,12 @@ def test_keys_that_do_not_suit_the_file_are_refused(trace):
     assert "Give workload a rate" in refusal(trace(*lengths))
     assert "needs arrival times" in refusal(trace(*lengths, rate=1, rate_scale=2))
     assert simulate(trace(*lengths, "7,8", concurrency=1)).tokens.input == 12
+
+
+@pytest.mark.parametrize("lora", [None, {"adapters": 1}])
+def test_a_replay_warns_that_a_runs_adapters_are_not_kept(tmp_path, lora):
+    requests, _ = drawn({"rate": 1, "requests": 2, "lora": lora})
+    with (tmp_path / "run.csv").open("w") as file:
+        write_requests_csv(requests, file)
+    _, warnings = drawn({"trace": file.name})
+    assert ["lora_adapter is not replayed" in each for each in warnings] == [True] * bool(lora)

@@ -61,14 +61,14 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> None:
-    # Kept out of the other commands' start-up.
-    from dryserve.calibration.own.calibrate import calibrate
-    from dryserve.report.calibration_view import show_calibration
-
     files = _read(args.results)
     if args.list:
         _list(args, [run for runs in files.values() for run in runs])
         return
+    # Kept out of the other commands' start-up.
+    from dryserve.calibration.own.calibrate import calibrate
+    from dryserve.report.calibration_view import show_calibration
+
     output: Path | None = args.output
     check_not_streams([output])
     check_outputs([output] if output else [], [*files, *input_files(args, _given(args).server)])

@@ -24,8 +24,10 @@ def as_csv(rows, **dialect):
         lines(ROWS),
         as_csv(ROWS[:1]) + as_csv(ROWS[1:]),
         "sep=;\n" + as_csv(ROWS, delimiter=";"),
+        as_csv(ROWS, delimiter=";").replace(".", ",").replace('"100000000"', "100.000.000"),
+        as_csv(ROWS).replace('"100000000"', '"100,000,000"').replace('"1000000000"', "1E+09"),
     ],
-    ids=["json", "jsonl", "appended csv", "semicolons"],
+    ids=["json", "jsonl", "appended csv", "semicolons", "decimal commas", "thousands"],
 )
 def test_its_time_is_of_the_whole_test_in_nanoseconds(folder, content):
     prefill, generation, both = runs = folder.all(content)
@@ -99,6 +101,6 @@ def test_refusals(folder):
     assert "-o json" in folder.refusal(table)
     assert "`model_filename`" in folder.refusal(as_csv([llama_row(model_filename="")]))  # A total.
     assert "line 5 has 2 cells" in folder.refusal(as_csv(ROWS) + "6000,AMD\n")
-    assert "line 2: Expected `int | null`, got `str` at `n_threads`" in folder.refusal(
+    assert "line 2: n_threads is 'all'; it must be a number" in folder.refusal(
         as_csv([llama_row(n_threads="all")])
     )

@@ -71,7 +71,7 @@ def test_a_last_line_that_is_cut_short_loses_no_other(folder):
         ({"elapsed_time": 1, "requests_per_second": 1}, "vllm bench throughput"),
         (vllm(mean_ttft_ms="slow"), "`mean_ttft_ms`"),
         (files.without(vllm(), "duration"), "`duration`"),
-        pytest.param("[" * 100_000, "too deeply nested", id="deep"),
+        pytest.param("[" * 100_000, "nested too deeply", id="deep"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_named_with_the_place(folder, content, words):

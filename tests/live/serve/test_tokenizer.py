@@ -1,5 +1,6 @@
 """--tokenizer."""
 
+import asyncio
 import json
 import sys
 
@@ -36,6 +37,12 @@ def test_prompts_get_its_counts_and_answers_use_only_its_whole_words(tmp_path):
         usage = server.complete("the cat" + text + " the cat" * 1000, max_tokens=1)["usage"]
         assert usage["prompt_tokens"] == 4 + 45 + 4000
         assert usage["prompt_tokens_details"]["cached_tokens"] == 48
+
+
+def test_a_text_far_past_the_most_tokens_is_counted_only_at_its_start(tmp_path):
+    encode = RealVocabulary(str(write_tokenizer(tmp_path, [])), 100).encode
+    assert len(asyncio.run(encode("a" * 9000, most_tokens=100))) == 800  # 8 characters for each.
+    assert len(asyncio.run(encode(" " * 9000 + "abc", most_tokens=100))) == 3
 
 
 def test_one_that_cannot_be_used_is_named(tmp_path, monkeypatch):

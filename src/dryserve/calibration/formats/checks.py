@@ -10,6 +10,7 @@ MAX_FAILED_SHARE = 0.03
 _MAX_UNFINISHED_SHARE = 0.5
 _MIN_REQUESTS_CLOSED = 3
 _MIN_REQUESTS_OPEN = 10  # Random arrivals need more.
+_LEAST_REAL, _MOST_REAL = 1e-6, 1e12  # In any unit here. A fit's ratios then stay finite.
 _MIN_TPOT_MS = 0.05  # No model's step is as short.
 # E2E ends with the stream, which may be a little after the last token.
 _E2E_SHARE, _E2E_SLACK_MS = 0.15, 5.0
@@ -86,7 +87,7 @@ def _of_values(run: Observation, claims: Claims) -> Iterator[str]:
         ("s", {"duration": run.duration_s}),
     ):
         for what, value in values.items():
-            if value is not None and not is_positive(value):
+            if value is not None and not _LEAST_REAL <= value <= _MOST_REAL:
                 yield f"Its {what} is {value:g} {unit}, which no real run gives."
 
 

@@ -9,19 +9,25 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 
-from dryserve.errors import InputError
+from dryserve.errors import InputError, quoted
 from dryserve.limits import (
     MAX_BENCHMARK_CHARACTERS,
     MAX_BENCHMARK_RECORDS,
     MAX_BENCHMARK_VALUES,
     MAX_FILE_CHARACTERS,
 )
+from dryserve.scenario.extent import too_deep
 from dryserve.textfile import read_text
+from dryserve.workload.traces.cells import CellError, Numbers
+from dryserve.workload.traces.json_rows import check_nesting
 
 Whole = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 _Record = TypeVar("_Record")
 _SPACE = re.compile(r"[\s\ufeff]*")  # Files joined by `cat` may each bring a byte order mark.
 _DELIMITERS = ",;\t"
+_NUMERIC_COLUMN = re.compile(
+    r"n_(prompt|gen|depth|u?batch|threads|gpu_layers)|(avg|stddev)_ns|avg_ts|model_(size|n_params)|build_number"
+)
 
 
 class Document(NamedTuple):
@@ -64,7 +70,8 @@ def read_contents(path: Path) -> Contents:
         raise InputError(f"{path} is llama-bench's table, which is rounded. Run it with -o json.")
     raise InputError(
         f"{path} does not start as JSON does, and has no header of llama-bench's CSV. Give the "
-        ".json or .jsonl file that the benchmark wrote, with none of its log."
+        ".json or .jsonl file that the benchmark wrote, with none of its log. It starts with "
+        f"{quoted(next(line for line in lines if line.strip()))}."
     )
 
 
@@ -89,8 +96,10 @@ def _from_json(path: Path, text: str) -> Contents:
                 break
             place = f"{path}, line {error.lineno}, column {error.colno}"
             raise InputError(f"{place}: the JSON is damaged or cut short ({error.msg}).") from None
-        except (RecursionError, ValueError):
-            raise InputError(f"{path}, line {line}: too deeply nested, or too long.") from None
+        except RecursionError:
+            raise too_deep(f"{path}, line {line}") from None
+        except ValueError:
+            raise InputError(f"{path}, line {line}: a number has too many digits.") from None
         values.append((line, value))
         records += max(1, len(value)) if isinstance(value, list) else 1
         check_count(path, records, MAX_BENCHMARK_RECORDS, "records")
@@ -115,6 +124,7 @@ def _past_space(text: str, start: int) -> int:
 def _document(name: str, value: object) -> Document:
     if not isinstance(value, dict):
         raise InputError(f"{name} is not a JSON object, so it is no benchmark's result.")
+    check_nesting(value, name)
     return Document(name, value)
 
 
@@ -138,4 +148,16 @@ def _from_csv(path: Path, lines: list[str], start: int) -> Contents:
         raise InputError(f"{path}, line {rows.line_num}: {error}.") from None
     if not documents:
         raise InputError(f"{path} holds no results.")
+    _read_numbers(documents, delimiter)
     return Contents(path, documents)
+
+
+def _read_numbers(rows: list[Document], delimiter: str) -> None:
+    """A spreadsheet may have saved them with decimal commas, or with marks for thousands."""
+    places = [(row, key) for row in rows for key in row.data if _NUMERIC_COLUMN.fullmatch(key)]
+    numbers = Numbers([], [row.data[key] for row, key in places], delimiter)
+    for row, key in places:
+        try:
+            row.data[key] = numbers.read(key, row.data[key])
+        except CellError as error:
+            raise InputError(f"{row.name}: {error}.") from None

@@ -2,12 +2,14 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import yaml
 from msgspec import Struct
 
 from dryserve.calibration.formats.documents import Document, Whole
 from dryserve.calibration.formats.load import Load
+from dryserve.scenario.syntax import load_yaml
 from dryserve.textfile import read_text
 
 _WITHOUT_PREFIX = ("random", "synthetic")
@@ -74,8 +76,10 @@ def config_beside(report: Path, load: Load) -> Config | None:
     if not os.path.isfile(path):  # noqa: PTH113 (Path's raises on a name that is too long)
         return None
     try:
-        config = Document(str(path), yaml.safe_load(read_text(path))).as_a(Config)
-    except (yaml.YAMLError, ValueError, RecursionError):
+        data: Any = load_yaml(read_text(path), str(path))
+        config = Document(str(path), data).as_a(Config)
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, OverflowError, RecursionError):
+        # PyYAML lets its own slips through, as for `!!bool x`.
         # The error is not quoted: it could show a line with an API key.
         load.notes.append(f"The {path.name} beside it is not inference-perf's, and is not used.")
         return None

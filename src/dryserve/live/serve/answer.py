@@ -5,6 +5,7 @@ from typing import Final, TypeVar
 
 from msgspec import Struct
 
+from dryserve.errors import quoted
 from dryserve.live.serve.bodies import Body
 from dryserve.live.serve.refusal import RefusalError
 
@@ -28,6 +29,11 @@ class Answer(Struct, frozen=True, kw_only=True):
         return list(islice(cycle(words), start, start + end - first))
 
 
+def most_counted(max_model_len: int) -> int:
+    """A prompt with more tokens is refused without counting the rest."""
+    return 2 * max_model_len
+
+
 def answer_to(
     body: Body, prompt: list[int], is_chat: bool, max_model_len: int, stop_after_tokens: int | None
 ) -> Answer:
@@ -37,17 +43,21 @@ def answer_to(
     room = max_model_len - len(prompt)
     asked = body.max_completion_tokens or body.max_tokens
     if room < (asked or 1):
+        most = most_counted(max_model_len)
+        count = f"over {most}" if len(prompt) > most else len(prompt)
         raise RefusalError(
             f"This model's maximum context length is {max_model_len} tokens. The prompt has "
-            f"{len(prompt)}, and the answer needs room for {asked or 1}.",
+            f"{count}, and the answer needs room for {quoted(asked or 1)}.",
             field,
             "context_length_exceeded",
         )
     limit = asked or (room if is_chat else min(room, _COMPLETION_TOKENS))
     fewest = body.min_tokens or 0
     if fewest > limit:
-        message = f"`min_tokens` is {fewest}, above the {limit} tokens that the answer may have."
-        raise RefusalError(message, "min_tokens")
+        raise RefusalError(
+            f"`min_tokens` is {quoted(fewest)}, above the {limit} tokens that the answer may have.",
+            "min_tokens",
+        )
 
     natural = stop_after_tokens or (_CHAT_TOKENS if is_chat and not asked else limit)
     tokens = limit if body.ignore_eos else min(limit, max(natural, fewest))

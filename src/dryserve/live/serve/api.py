@@ -1,5 +1,6 @@
 """The HTTP endpoints."""
 
+import asyncio
 import logging
 import time
 from contextlib import suppress
@@ -12,7 +13,8 @@ from aiohttp.typedefs import Handler
 
 from dryserve.engine.settings import EngineSettings
 from dryserve.errors import quoted
-from dryserve.live.serve.answer import answer_to
+from dryserve.limits import MAX_BODY_WAIT_S
+from dryserve.live.serve.answer import answer_to, most_counted
 from dryserve.live.serve.bodies import Body, read_body
 from dryserve.live.serve.memory import Payload, clock_us
 from dryserve.live.serve.metrics import Metrics
@@ -113,7 +115,11 @@ class Api:
         limit = self._options.max_body_bytes
         if (request.content_length or 0) <= limit:
             try:
-                return await request.read()
+                async with asyncio.timeout(MAX_BODY_WAIT_S):
+                    return await request.read()
+            except TimeoutError:
+                message = f"The body did not all arrive within {MAX_BODY_WAIT_S} s."
+                raise RefusalError(message, status=HTTPStatus.REQUEST_TIMEOUT) from None
             except web.RequestPayloadError:
                 raise RefusalError("The body is not encoded as its headers say.") from None
             except web.HTTPRequestEntityTooLarge:
@@ -138,7 +144,8 @@ class Api:
         return body
 
     async def _submit(self, body: Body, is_chat: bool, arrival_us: int) -> Stream:
-        prompt = await (chat_ids if is_chat else completion_ids)(body, self._vocabulary)
+        to_ids = chat_ids if is_chat else completion_ids
+        prompt = await to_ids(body, self._vocabulary, most_counted(self._settings.max_model_len))
         answer = answer_to(
             body, prompt, is_chat, self._settings.max_model_len, self._options.stop_after_tokens
         )

@@ -1,6 +1,7 @@
 """A request's prompt or messages, as token ids."""
 
 import asyncio
+import math
 from typing import cast
 from zlib import crc32
 
@@ -14,14 +15,17 @@ from dryserve.live.serve.vocabulary import Vocabulary
 _MESSAGES_A_TURN = 100  # Of the event loop.
 
 
-async def completion_ids(body: Body, vocabulary: Vocabulary) -> list[int]:
+async def completion_ids(
+    body: Body, vocabulary: Vocabulary, most_tokens: float = math.inf
+) -> list[int]:
+    """Past `most_tokens`, it may stop early. So may `chat_ids`."""
     if body.prompt is None:
         raise RefusalError("`prompt` is missing.", "prompt")
     prompt = body.prompt
     if isinstance(prompt, list) and len(prompt) == 1 and not isinstance(prompt[0], int):
         prompt = cast(str | list[int | str | list[int]], prompt[0])
     if isinstance(prompt, str):
-        return await vocabulary.encode(prompt, body.add_special_tokens)
+        return await vocabulary.encode(prompt, body.add_special_tokens, most_tokens)
     if set(map(type, prompt)) - {int}:
         message = "A batch of prompts is not modelled. Send a request for each."
         raise RefusalError(message, "prompt", "unsupported_parameter")
@@ -35,7 +39,7 @@ async def completion_ids(body: Body, vocabulary: Vocabulary) -> list[int]:
     return ids
 
 
-async def chat_ids(body: Body, vocabulary: Vocabulary) -> list[int]:
+async def chat_ids(body: Body, vocabulary: Vocabulary, most_tokens: float = math.inf) -> list[int]:
     """One template for all models: three tokens open a message or the answer, and one ends it."""
     if not body.messages:
         raise RefusalError("`messages` is missing or empty.", "messages")
@@ -44,9 +48,12 @@ async def chat_ids(body: Body, vocabulary: Vocabulary) -> list[int]:
     def opening(role: str) -> list[int]:
         return [start, crc32(role.encode()) % vocabulary.size, gap]
 
-    ids = await vocabulary.encode(_as_json(body.tools))
+    ids = await vocabulary.encode(_as_json(body.tools), False, most_tokens)
     for index, message in enumerate(body.messages, start=1):
-        ids += [*opening(message.role), *await vocabulary.encode(_text_of(message)), end]
+        if len(ids) > most_tokens:
+            return ids
+        content = await vocabulary.encode(_text_of(message), False, most_tokens)
+        ids += [*opening(message.role), *content, end]
         if not index % _MESSAGES_A_TURN:
             await asyncio.sleep(0)
     if body.continue_final_message:

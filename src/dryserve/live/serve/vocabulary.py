@@ -1,6 +1,7 @@
 """Text to token ids, by a fixed rule or by a real tokenizer, and the words that answers use."""
 
 import asyncio
+import math
 import re
 from itertools import islice
 from typing import Protocol
@@ -20,6 +21,7 @@ _WORDS = _TEXT.split()
 _TOKEN = re.compile(r" ?(?:[A-Za-z]{1,16}|[0-9]{1,3}|\S)|\s{1,16}(?= \S)|\s{1,16}")
 _TOKENS_A_TURN = 2000  # Of the event loop: about a millisecond.
 _THREAD_FROM_CHARACTERS = 2000
+_AMPLE_CHARACTERS_A_TOKEN = 8
 
 
 class Vocabulary(Protocol):
@@ -27,8 +29,10 @@ class Vocabulary(Protocol):
     words: list[str]  # Each starts with a space.
     word_ids: list[int]
 
-    async def encode(self, text: str, add_special_tokens: bool = False) -> list[int]:
-        """A long text does not hold up other streams."""
+    async def encode(
+        self, text: str, add_special_tokens: bool = False, most_tokens: float = math.inf
+    ) -> list[int]:
+        """A long text does not hold up other streams. Past `most_tokens`, it may stop early."""
 
 
 class RuleVocabulary:
@@ -39,13 +43,15 @@ class RuleVocabulary:
         self.words = [f" {word}" for word in _WORDS]
         self.word_ids = [crc32(word.encode()) % size for word in _WORDS]
 
-    async def encode(self, text: str, add_special_tokens: bool = False) -> list[int]:
+    async def encode(
+        self, text: str, add_special_tokens: bool = False, most_tokens: float = math.inf
+    ) -> list[int]:
         matches, size = _TOKEN.finditer(text), self.size
         ids: list[int] = []
         while True:
             turn = [match[0].removeprefix(" ") for match in islice(matches, _TOKENS_A_TURN)]
             ids += [crc32(token.encode()) % size for token in turn]
-            if len(turn) < _TOKENS_A_TURN:
+            if len(turn) < _TOKENS_A_TURN or len(ids) > most_tokens:
                 return ids
             await asyncio.sleep(0)
 
@@ -78,9 +84,16 @@ class RealVocabulary:
                 "answers are made of those."
             )
 
-    async def encode(self, text: str, add_special_tokens: bool = False) -> list[int]:
+    async def encode(
+        self, text: str, add_special_tokens: bool = False, most_tokens: float = math.inf
+    ) -> list[int]:
         if len(text) < _THREAD_FROM_CHARACTERS:
             return self._ids(text, add_special_tokens)
+        if (characters := _AMPLE_CHARACTERS_A_TOKEN * most_tokens) < len(text):
+            # The library cannot stop early, so the text's start is tried first.
+            ids = await asyncio.to_thread(self._ids, text[: int(characters)], add_special_tokens)
+            if len(ids) > most_tokens:
+                return ids
         return await asyncio.to_thread(self._ids, text, add_special_tokens)
 
     def _ids(self, text: str, add_special_tokens: bool) -> list[int]:

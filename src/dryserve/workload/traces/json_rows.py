@@ -2,13 +2,15 @@
 
 import json
 import re
+import sys
 from collections.abc import Generator, Iterable
 from pathlib import Path
 
 import msgspec
 
 from dryserve.errors import InputError, quoted
-from dryserve.limits import MAX_LINES_BETWEEN_ROWS, MAX_TRACE_ARRAY_CHARACTERS
+from dryserve.limits import MAX_DEPTH, MAX_LINES_BETWEEN_ROWS, MAX_TRACE_ARRAY_CHARACTERS
+from dryserve.scenario.extent import check_extent, too_deep
 from dryserve.textfile import read_text
 
 Row = dict[str, object]
@@ -38,11 +40,13 @@ def line_rows(path: Path, lines: Iterable[str], first_line: int) -> Rows:
                 row = decode(text)
             except ValueError:  # The slower one takes Python's NaN, and half a surrogate pair.
                 row = json.loads(text.lstrip("\N{BYTE ORDER MARK}"))
-        except (ValueError, RecursionError) as error:
+        except RecursionError:
+            raise too_deep(f"{path}, line {line}") from None
+        except ValueError as error:
             reason = getattr(error, "msg", error)
             raise line_error(path, line, f"not one JSON object ({reason})") from None
         last_line = line
-        yield line, _row(row, path, line)
+        yield line, _row(row, text, path, line)
 
 
 def array_rows(path: Path, lines_above: int) -> Rows:
@@ -63,12 +67,26 @@ def array_rows(path: Path, lines_above: int) -> Rows:
             return
         try:
             row, position = decoder.raw_decode(text, position)
-        except (ValueError, RecursionError) as error:
+        except RecursionError:
+            raise too_deep(f"{path}, line {line}") from None
+        except ValueError as error:
             raise line_error(path, line, f"not valid JSON ({error})") from None
-        yield line, _row(row, path, line)
+        yield line, _row(row, text[counted:position], path, line)
 
 
-def _row(row: object, path: Path, line: int) -> Row:
+def check_nesting(value: object, place: str) -> None:
+    """What the parser only just reads would overflow the stack when it is quoted."""
+
+    def inside(outer: object) -> list[object]:
+        items = outer.values() if isinstance(outer, dict) else outer if type(outer) is list else ()
+        return [item for item in items if type(item) in (dict, list)]
+
+    check_extent(value, place, inside, sys.maxsize)
+
+
+def _row(row: object, text: str, path: Path, line: int) -> Row:
+    if len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH:
+        check_nesting(row, f"{path}, line {line}")
     if not isinstance(row, dict):
         raise line_error(path, line, f"{quoted(row)} is not a JSON object")
     return {key.lower(): value for key, value in row.items()}

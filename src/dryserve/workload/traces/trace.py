@@ -93,7 +93,7 @@ class Trace:
         origin_us, last_id = None, -1
         first_ids: set[int] = set()
         for request in in_order(self._requests(from_line), start_us, end_us, self._lag_us, path):
-            time_us = request.arrival_us
+            time_us: int = request.arrival_us
             origin_us = time_us if origin_us is None else origin_us
             arrival_us = (time_us - origin_us) / (rate_scale or 1)
             if arrival_us > MAX_SECONDS * US_PER_S:
