@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/scenario.schema.json
 # Batch work overloads four H100s that also serve chat. slo-aware sheds enough of it for chat to keep
 # its TTFT. compare_admission.py runs this under each admission policy.
 model: Qwen/Qwen3-14B

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/scenario.schema.json
 # Agent loops, whose context grows with each tool call. Routing decides whether a turn finds that
 # context cached: compare with --routing round-robin.
 model: Qwen/Qwen3-14B

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/scenario.schema.json
 # A day's cycle in an hour, with a spike and a lost replica.
 model: meta-llama/Llama-3.1-8B-Instruct
 workload:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/scenario.schema.json
 # A chat service whose conversations start with one of eight system prompts.
 model: meta-llama/Llama-3.1-8B-Instruct
 workload:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/scenario.schema.json
 # A GPU whose host also runs other work. docs/host.md varies it.
 model: meta-llama/Llama-3.1-8B-Instruct
 workload:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/scenario.schema.json
 # Two replicas only prefill and one only decodes, so that no prompt interrupts an answer.
 model: Qwen/Qwen3-14B
 workload:

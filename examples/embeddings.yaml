@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/scenario.schema.json
 # Four hours of search queries, with a re-indexing job that ramps up and runs for ten minutes.
 # CPUs carry the quiet hours, and overflow into a GPU that is held only for the burst.
 model: BAAI/bge-large-en

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/scenario.schema.json
 # A hundred adapters, a few of them popular, on four replicas with eight slots each.
 model: meta-llama/Llama-3.1-8B-Instruct
 workload:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/scenario.schema.json
 # Conversations pause for longer than the GPU's cache keeps them, but not host memory and the disk.
 model: meta-llama/Llama-3.1-8B-Instruct
 workload:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/scenario.schema.json
 # Routes with the class in shortest_prefill.py. Compare with --routing llm-d.
 model: Qwen/Qwen3-14B
 workload:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/scenario.schema.json
 # An EAGLE head drafts three tokens a step. Raise the concurrency to see the gain shrink.
 model: meta-llama/Llama-3.1-8B-Instruct
 workload:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/scenario.schema.json
 # Chat shares a server that a burst of batch work overloads. Priorities keep chat within the SLO;
 # compare with --set deployment.engine.scheduling_policy=fcfs.
 model: Qwen/Qwen3-14B

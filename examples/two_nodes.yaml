@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/scenario.schema.json
 # DeepSeek on two nodes: each GPU runs attention for requests of its own, and has 16 of the experts.
 model: deepseek-ai/DeepSeek-V3
 workload:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/scenario.schema.json
 # Four replicas behind llm-d's default scorers. docs/sweeps.md tunes their weights.
 model: Qwen/Qwen3-14B
 workload:

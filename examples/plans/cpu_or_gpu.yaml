@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../docs/scenario.schema.json
 # An 8B chat model, from one request in 100 s to 50 a second, on one cloud's CPUs and GPUs.
 model: meta-llama/Llama-3.1-8B-Instruct
 workload:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../docs/scenario.schema.json
 # Long prompts and a tight limit on the gaps between tokens: does a prefill pool pay?
 model: Qwen/Qwen3-14B
 workload:

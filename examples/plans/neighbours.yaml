@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../docs/scenario.schema.json
 # A chat service on machines that also run batch jobs. `dryserve plan` weighs what to do about them.
 model: meta-llama/Llama-3.1-8B-Instruct
 workload:

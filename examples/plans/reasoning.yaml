@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../docs/scenario.schema.json
 # Long answers to short prompts, on unbuilt processing-in-memory and on GPUs.
 # CENT can only be owned, so the A100s are too, at its paper's price. The other GPUs are rented.
 model: meta-llama/Llama-3.1-70B-Instruct

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../docs/scenario.schema.json
 # A support assistant at its busiest hour. It names no deployment: `dryserve plan` finds one.
 model: Qwen/Qwen3-14B
 workload:

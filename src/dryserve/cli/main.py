@@ -5,15 +5,18 @@ import io
 import os
 import sys
 from argparse import ArgumentParser
+from collections.abc import Container, Mapping
 from typing import NoReturn
 
 from dryserve.cli import (
     calibrate,
     capacity,
+    completion,
     listing,
     measure,
     plan,
     probe,
+    schema,
     serve,
     simulate,
     sweep,
@@ -34,6 +37,8 @@ _COMMANDS = {
     "probe": (probe, "What can this machine do, as a host or as a CPU device?"),
     "validate": (validate, "How accurate is this tool?"),
     "list": (listing, "What is in the catalogue?"),
+    "schema": (schema, "Print the JSON Schema of a scenario, for editors."),
+    "completion": (completion, "Print a script that lets a shell complete these commands."),
 }
 _BAD_INPUT = 2
 _PIPE_CLOSED = 141
@@ -74,7 +79,10 @@ def _drop_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _dispatch() -> int:
+def parsers(
+    with_flags: Container[str] = _COMMANDS,
+) -> tuple[ArgumentParser, Mapping[str, ArgumentParser]]:
+    """That of `dryserve`, and each command's."""
     # No abbreviations: a new flag would change what an old script's mean.
     parser = _Parser(
         prog="dryserve", description="A dry run of an LLM serving deployment.", allow_abbrev=False
@@ -83,11 +91,16 @@ def _dispatch() -> int:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, (module, question) in _COMMANDS.items():
         command = commands.add_parser(name, help=question, description=question, allow_abbrev=False)
-        module.add_flags(command)
+        if name in with_flags:
+            module.add_flags(command)
+    return parser, commands.choices
 
+
+def _dispatch() -> int:
+    parser, commands = parsers(sys.argv)  # The other commands' flags would only cost start-up.
     args, unknown = parser.parse_known_args()
     if unknown:
-        command = commands.choices.get(args.command, parser)
+        command = commands.get(args.command, parser)
         flags = [word for word in command.format_usage().replace("[", " ").split() if "--" in word]
         hint = did_you_mean(unknown[0].partition("=")[0], (flag.rstrip("]") for flag in flags))
         if not unknown[0].startswith("-"):

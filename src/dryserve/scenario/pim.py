@@ -11,16 +11,29 @@ Devices = Annotated[int, Meta(ge=1, le=4096)]
 
 
 class PimSystem(Section, frozen=True, kw_only=True):
-    """The devices behind one switch, which make one replica."""
+    """The [CENT](cent.md#a-system) devices behind one switch, which make one replica. The sections
+    from `memory` on [change the catalogue's design](cent.md#changing-the-design)."""
 
     devices: Devices | None = None
+    """Each has 32 channels and 16 GiB. The switch takes 64. Default: as many of 32 as the mapping
+    can use, or more if the model needs them."""
     mapping: Mapping | None = None
-    quirks: bool = False  # Counts energy and capacity as the authors' simulator does.
-    # Changes to the catalogue's design. catalog/pim_design.py lists and checks them.
+    """How the model is placed on them. Default: `block_pipeline`, or `device_group` if `tp` is
+    above 1."""
+    quirks: bool = False
+    """Counts energy and capacity [as the authors' simulator does](cent.md#quirks)."""
+    # catalog/pim_design.py lists and checks the keys of these.
     memory: dict[str, Any] = {}
+    """Channels, banks and rows."""
     timing: dict[str, Any] = {}
+    """DRAM timings."""
     near_memory: dict[str, Any] = {}
+    """The units and cores beside the memory."""
     cxl: dict[str, Any] = {}
+    """The switch and its links."""
     host: dict[str, Any] = {}
+    """The host's time for a token."""
     power: dict[str, Any] = {}
+    """What each part draws."""
     cost: dict[str, Any] = {}
+    """What the price is worked out from."""
