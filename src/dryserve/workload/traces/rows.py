@@ -93,7 +93,10 @@ class RowReader:
                 f"{len(ids)} {self.hash_ids} of {block} tokens each do not make a prompt of "
                 f"{tokens} tokens"
             )
-        return [(i, min(block, tokens - k * block)) for k, i in enumerate(ids)]
+        segments = [(i, block) for i in ids]
+        if len(ids) * block > tokens:
+            segments[-1] = (ids[-1], tokens % block)
+        return segments
 
     def _blis_request(self, row: Row, own_tokens: int, output: int) -> Request:
         """BLIS leaves the prefix out of input_tokens; a real server's own count includes it."""
