@@ -47,6 +47,7 @@ HOT_MODULES = [
     "engine/block_pool",
     "engine/connector",
     "engine/cores",
+    "engine/cruise",
     "engine/drafts",
     "engine/free_queue",
     "engine/group_manager",
@@ -128,6 +129,7 @@ def extensions(scratch: Path) -> list[Extension]:
             f"--cache-dir={scratch / 'mypy'}",
             *(f"src/dryserve/{name}.py" for name in HOT_MODULES),
         ],
+        opt_level="2",
         debug_level="0",
         group_name="dryserve._core",
         target_dir=str(scratch / "c"),
@@ -144,4 +146,8 @@ def extensions(scratch: Path) -> list[Extension]:
 # A new folder for each build: leftovers in ./build would be packed into the next wheel.
 build_folder = Path(tempfile.mkdtemp(prefix="dryserve-build-"))
 atexit.register(shutil.rmtree, build_folder, ignore_errors=True)
-setup(ext_modules=extensions(build_folder), options={"build": {"build_base": str(build_folder)}})
+setup(
+    ext_modules=extensions(build_folder),
+    # Each module's small loader is compiled while the core is.
+    options={"build": {"build_base": str(build_folder), "parallel": 2}},
+)

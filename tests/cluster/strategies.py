@@ -159,3 +159,27 @@ def keys_with_mechanisms(draw, may_split=True):
 
 def clusters(may_split=True):
     return (plain_keys() | keys_with_mechanisms(may_split)).map(load)
+
+
+@st.composite
+def cruising_clusters(draw):
+    """With nothing that would keep sequences from cruising, and little room."""
+    keys = draw(plain_keys()) | {"model": LLAMA_8B}
+    for stream in keys["workload"][draw(one_of(0, 0, 1)) :]:
+        stream["timeout_s"] = None
+    if draw(one_of(False, False, True)):
+        keys["deployment"].append(draw(pools) | {"role": "prefill"})
+        keys["deployment"][0]["role"] = "decode"
+        keys["gateway"]["admission"] = "always"
+    for pool in keys["deployment"]:
+        pool |= {"pp": 1, "losses": [], "spot": None, "autoscaling": None}
+        pool |= {"host": draw(one_of(None, CROWDED)), "kv_offload": draw(one_of(None, *OFFLOADS))}
+        size = draw(one_of(16, 16, 1, 48))
+        pool["engine"] |= {
+            "block_size": size,
+            "num_gpu_blocks_override": draw(one_of(340, 700, 6000)) // size,
+            "max_num_batched_tokens": draw(one_of(16, 48, 512)),
+            "enable_prefix_caching": draw(one_of(True, True, bool(pool["kv_offload"]))),
+            "version": draw(one_of(None, "0.11.0")),
+        }
+    return load(keys)

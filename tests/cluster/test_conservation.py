@@ -12,12 +12,12 @@ from dryserve.engine.replica import Replica
 from dryserve.hardware.gpu.constants import constants
 from dryserve.scenario.gateway_setup import set_up_gateway
 from dryserve.scenario.load import load
-from dryserve.simulation import run
+from dryserve.simulation import Simulation, run
 from dryserve.workload.request import NEVER
 from dryserve.workload.streams import open_sources
 from dryserve.workload.traffic import Traffic
 
-from cluster.strategies import clusters, engines, gateways, one_of, streams
+from cluster.strategies import clusters, cruising_clusters, engines, gateways, one_of, streams
 from support import detailed, scenario
 
 
@@ -159,6 +159,43 @@ def test_replicas_that_lag_give_what_stepping_them_in_turn_does(checked, data):
             pass
         outcomes.append((fates(traffic.sent), cluster.sampler.columns()))
     assert outcomes[0] == outcomes[1]
+
+
+def cruising_and_not(checked):
+    """All that a run gives, each way, and the most sequences that cruised at once."""
+    outcomes, most = [], 0
+    for cruises in (True, False):
+        simulation = Simulation(checked, lambda: open_sources(checked, lambda *_: None), True, True)
+        fleet = simulation.cluster.fleet
+        schedulers = [pod.replica.scheduler for pod in fleet.pods if pod.replica]
+        for scheduler in schedulers if not cruises else ():
+            scheduler.cruise = None
+        while simulation.advance(5):
+            most = max(most, *(s.cruise.members for s in schedulers if s.cruise), 0)
+        done = simulation.finish()
+        steps = [(s.start_us, s.end_us, s.shape.decode_context, s.kv_usage) for s in done.steps]
+        outcomes.append((fates(done.requests), steps, done.result.to_dict()))
+    return outcomes, most
+
+
+@settings(max_examples=250)
+@given(cruising_clusters())
+def test_sequences_that_cruise_give_what_stepping_each_of_them_does(checked):
+    (cruised, stepped), _ = cruising_and_not(checked)
+    assert cruised == stepped
+
+
+@pytest.mark.parametrize("policy", ["fcfs", "priority"])
+@pytest.mark.parametrize("overlaps", [True, False])
+def test_a_large_batch_cruises_through_preemptions(policy, overlaps):
+    stream = {"rate": 100, "requests": 200, "output_tokens": {"min": 1, "max": 400}}
+    workload = [stream | {"input_tokens": 50 + n, "priority": n} for n in range(3)]
+    keys = {"num_gpu_blocks_override": 900, "scheduling_policy": policy, "max_model_len": 512}
+    checked = load(scenario(workload, async_scheduling=overlaps, **keys))
+    (cruised, stepped), most = cruising_and_not(checked)
+    assert cruised == stepped
+    assert most > 50
+    assert stepped[2]["kv"]["preemptions"] > 50
 
 
 def test_remembered_scores_route_as_fresh_ones_do():

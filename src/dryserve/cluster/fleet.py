@@ -100,6 +100,7 @@ class Fleet:
                 self.clock.start_us, pool.seed * 65_537 + pod.endpoint.index
             )
         replica.tally.gaps = self.gaps
+        replica.start_cruise()
         if self.publishes_kv_events:
             pod.listen(replica)
         pod.replica, pod.tally, pod.ready_us = replica, replica.tally, self.clock.now_us

@@ -63,6 +63,11 @@ class Replica(Service):
         self._queued: list[Batch | None] = [None] * (in_flight - 1)
         self._oldest: i64 = 0
 
+    def start_cruise(self) -> None:
+        """For a caller that reads no sequence until it has ended."""
+        if type(self) is Replica and not self.reach:  # The others go through each batch.
+            self.scheduler.start_cruise()
+
     def submit(self, request: Request) -> None:
         self.accept(request, request.arrival_us)
 

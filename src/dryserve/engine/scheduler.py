@@ -12,6 +12,7 @@ from dryserve.engine.adapters import Adapters
 from dryserve.engine.batch import Batch
 from dryserve.engine.block_pool import BlockPool
 from dryserve.engine.connector import Connector
+from dryserve.engine.cruise import LARGEST_BLOCK, Cruise
 from dryserve.engine.drafts import Drafts
 from dryserve.engine.hybrid_pool import HybridPool
 from dryserve.engine.kv_groups import FULL_ATTENTION
@@ -61,6 +62,7 @@ class Scheduler:
         self.drafts: Drafts | None = None
         self.adapters: Adapters | None = None
         self.connector: Connector | None = None
+        self.cruise: Cruise | None = None
         self.may_abort = False  # Set before any sequence is added that may be.
         self.started: list[Request] = []  # Got their first token. The reader clears it.
         self.steps: i64 = 0
@@ -69,6 +71,14 @@ class Scheduler:
     def ranks(self) -> list["Scheduler"]:
         """Those that hold its requests: several with data-parallel attention."""
         return [self]
+
+    def start_cruise(self) -> None:
+        """If its rules allow. A batch then lists only some of its sequences."""
+        if not isinstance(self.pool, BlockPool) or self.pool.block_size > LARGEST_BLOCK:
+            return
+        reads_all = self.drafts is not None or self.adapters is not None or self.reserves_output
+        if not (reads_all or self.pipelined or self.prefills_run_alone):
+            self.cruise = Cruise(self.running, self.pool)
 
     def running_count(self) -> i64:
         return len(self.running)
@@ -89,6 +99,8 @@ class Scheduler:
 
     def abort(self, sequence: Sequence) -> None:
         """Its client has left. Steps in flight still run, and yield it nothing."""
+        if self.cruise is not None and sequence.leaves_at != NEVER:
+            self.cruise.break_up()
         sequence.hands_over = False
         sequence.request.served_tokens = sequence.known - sequence.request.input_tokens
         sequence.gaps.take_back(sequence.token_times_us or [])
@@ -121,6 +133,8 @@ class Scheduler:
         """Hands out the tokens that the batch yielded, and adds those that end to `finished`."""
         if self.drafts is not None:
             self.drafts.verify(batch)
+        if self.cruise is not None:
+            self.cruise.apply(batch, now_us)
         for sequence in batch.sequences:
             if sequence.last_partial_step >= batch.step:
                 continue
@@ -140,7 +154,7 @@ class Scheduler:
 
     def _continue_running(self, batch: Batch, cap: i64, only_prefills: bool) -> None:
         running, drafts = self.running, self.drafts
-        index: i64 = 0
+        index: i64 = 0 if self.cruise is None else self.cruise.schedule(batch, not self.may_abort)
         while True:
             if not only_prefills and not self.pipelined and drafts is None:
                 index = run_plain_decodes(running, index, self.pool, batch)
@@ -304,6 +318,8 @@ class Scheduler:
                 for other in range(position):
                     if self.running[other].yields_to(self.running[position]):
                         position = other
+            if position < index and self.cruise is not None:
+                self.cruise.break_up()
             victim = self.running.pop(position)
             if position < index:
                 index -= 1
@@ -336,7 +352,10 @@ class Scheduler:
         if self.adapters is not None and (sequence.running or sequence.queued or sequence.parked):
             self.adapters.count(sequence, -1)
         if sequence.running:
-            self.running.remove(sequence)
+            position = self.running.index(sequence)
+            del self.running[position]
+            if self.cruise is not None and position < self.cruise.front:
+                self.cruise.front -= 1
             if not sequence.hands_over:
                 self.pool.release(sequence)
         elif sequence.queued:

@@ -27,6 +27,7 @@ class Sequence:
         self.slots: i64 = 0  # The length that it can reach with no change to its blocks.
         self.next_full_at: i64 = NEVER  # The length at which one more block can be cached.
         self.last_token_us: i64 = NEVER
+        self.leaves_at: i64 = NEVER  # While it is in a `Cruise`, by that one's count of steps.
         self.gaps: Final = gaps
         self.running = False
         self.queued = False

@@ -23,9 +23,13 @@ class Gaps:
         self.repeats: i64 = 0
 
     def start(self, gap_us: i64) -> None:
-        self._count(self.latest_us, self.repeats)
-        self.latest_us = gap_us
-        self.repeats = 1
+        self.add(gap_us, 1)
+
+    def add(self, gap_us: i64, times: i64) -> None:
+        if gap_us != self.latest_us:
+            self._count(self.latest_us, self.repeats)
+            self.latest_us, self.repeats = gap_us, 0
+        self.repeats += times
 
     def counts(self) -> dict[int, int]:
         """In order of the gaps."""

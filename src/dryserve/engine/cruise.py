@@ -1,0 +1,150 @@
+"""A shortcut: the sequences that only decode move on as one, at a cost that their number does
+not change. No result changes.
+"""
+
+from typing import Final
+
+from mypy_extensions import i64
+
+from dryserve.engine.batch import Batch
+from dryserve.engine.pool import Pool
+from dryserve.engine.sequence import Sequence
+from dryserve.engine.tally import Gaps
+from dryserve.workload.request import NEVER
+
+LARGEST_BLOCK: Final = 1024  # It keeps a count for each place in a block.
+
+
+class _Stream:
+    def __init__(self, gaps: Gaps) -> None:
+        self.gaps = gaps
+        self.members: i64 = 0
+
+
+class Cruise:
+    """The members are at the front of the running list, and get one token in every step.
+
+    Every batch in flight has them all in its shape, and none in its `sequences`. A member's own
+    fields stand still until it leaves. It needs a `BlockPool`, and at most two batches in flight.
+    """
+
+    def __init__(self, running: list[Sequence], pool: Pool) -> None:
+        self.running = running
+        self.pool = pool
+        self.front: i64 = 0  # How many of `running` are members, or wait for their last token.
+        self.members: i64 = 0
+        self._steps: i64 = 0
+        self._context: i64 = 0  # The members' computed tokens.
+        self._next_leave: i64 = NEVER  # No member's `leaves_at` is earlier.
+        self._needing = [0] * pool.block_size  # How many need a block, by the step's place.
+        self._place: i64 = 0
+        self._streams: list[_Stream] = []
+        # The batches in flight. Between a step's output and its schedule, only the latest can be.
+        self._earlier: Batch | None = None
+        self._latest: Batch | None = None
+        self._applied_us: i64 = 0
+        self._has_scheduled = False  # Since then.
+
+    def schedule(self, batch: Batch, is_open: bool) -> i64:
+        """Does the start of the running pass. Returns where the scheduler's own goes on."""
+        running = self.running
+        while is_open and self.front < len(running) and self._join(running[self.front]):
+            self.front += 1
+        while self.members > batch.budget or self._blocks_needed() > self.pool.queue.blocks:
+            self._shorten()
+        self._earlier, self._latest = self._latest, batch
+        self._has_scheduled = True
+        if self.members:
+            self.pool.queue.take(self._blocks_needed())
+            self._steps += 1
+            self._place = 0 if self._place + 1 == self.pool.block_size else self._place + 1
+            self._context += self.members
+            batch.budget -= self.members
+            batch.shape.add_decodes(self.members, self._context)
+            if self._steps >= self._next_leave:
+                self._leave_if_last()
+        return self.front
+
+    def apply(self, batch: Batch, now_us: i64) -> None:
+        self._earlier = None
+        self._has_scheduled = False
+        if batch is self._latest:
+            self._latest = None
+        for stream in self._streams:
+            stream.gaps.add(now_us - self._applied_us, stream.members)
+        self._applied_us = now_us
+
+    def break_up(self) -> None:
+        while self.front:
+            self._shorten()
+
+    def _blocks_needed(self) -> i64:
+        return self._needing[self._place]
+
+    def _join(self, sequence: Sequence) -> bool:
+        computed = sequence.computed
+        if (
+            sequence.last_token_us != self._applied_us
+            or sequence.pending != int(self._latest is not None)
+            or sequence.known + sequence.pending != computed + 1
+            or sequence.final_length <= computed + 1
+            or sequence.cached_blocks < sequence.shared_blocks  # Others could match its answer.
+        ):
+            return False
+        if self._latest is not None:
+            self._latest.sequences.remove(sequence)
+        sequence.leaves_at = self._steps + sequence.final_length - 1 - computed
+        self._next_leave = min(self._next_leave, sequence.leaves_at)
+        self._count(sequence, 1)
+        return True
+
+    def _shorten(self) -> None:
+        self.front -= 1
+        if self.running[self.front].leaves_at != NEVER:
+            self._leave(self.running[self.front])
+
+    def _leave_if_last(self) -> None:
+        """Those whose last token has been scheduled, in the order that they will finish."""
+        running, steps = self.running, self._steps
+        earliest: i64 = NEVER
+        for index in range(self.front):
+            if running[index].leaves_at == steps:
+                self._leave(running[index])
+            earliest = min(earliest, running[index].leaves_at)
+        self._next_leave = earliest
+
+    def _leave(self, sequence: Sequence) -> None:
+        size = self.pool.block_size
+        sequence.computed = sequence.final_length - 1 - (sequence.leaves_at - self._steps)
+        sequence.leaves_at = NEVER
+        sequence.pending = 0
+        for batch in (self._earlier, self._latest):
+            if batch is not None:
+                batch.sequences.append(sequence)
+                sequence.pending += 1
+        sequence.known = sequence.computed + 1 - sequence.pending
+        sequence.slots = (sequence.computed + size - 1) // size * size
+        sequence.scheduled_tokens = 1
+        sequence.last_token_us = self._applied_us
+        # Blocks are cached up to what was known at the latest schedule, or before the latest token.
+        seen = sequence.known - (0 if self._has_scheduled else 1)
+        if seen >= sequence.next_full_at:
+            self.pool.cache_full_blocks(sequence, seen)
+        self._count(sequence, -1)
+
+    def _count(self, sequence: Sequence, sign: i64) -> None:
+        self.members += sign
+        self._context += sign * sequence.computed
+        steps_to_block = sequence.slots - sequence.computed
+        self._needing[(self._place + steps_to_block) % self.pool.block_size] += int(sign)
+        stream = self._stream_of(sequence.gaps)
+        stream.members += sign
+        if not stream.members:
+            self._streams.remove(stream)
+
+    def _stream_of(self, gaps: Gaps) -> _Stream:
+        for stream in self._streams:
+            if stream.gaps is gaps:
+                return stream
+        self._streams.append(_Stream(gaps))
+        return self._streams[-1]
