@@ -8,7 +8,7 @@ from mypy_extensions import i64
 
 from dryserve.engine.batch import Batch
 from dryserve.engine.pool import Pool
-from dryserve.engine.sequence import Sequence
+from dryserve.engine.sequence import Sequence, take_out
 from dryserve.engine.tally import Gaps
 from dryserve.workload.request import NEVER
 
@@ -92,7 +92,7 @@ class Cruise:
         ):
             return False
         if self._latest is not None:
-            self._latest.sequences.remove(sequence)
+            take_out(self._latest.sequences, sequence)
         sequence.leaves_at = self._steps + sequence.final_length - 1 - computed
         self._next_leave = min(self._next_leave, sequence.leaves_at)
         self._count(sequence, 1)
@@ -105,12 +105,12 @@ class Cruise:
 
     def _leave_if_last(self) -> None:
         """Those whose last token has been scheduled, in the order that they will finish."""
-        running, steps = self.running, self._steps
         earliest: i64 = NEVER
-        for index in range(self.front):
-            if running[index].leaves_at == steps:
-                self._leave(running[index])
-            earliest = min(earliest, running[index].leaves_at)
+        for sequence in self.running:
+            if sequence.leaves_at == self._steps:
+                self._leave(sequence)
+            elif sequence.leaves_at < earliest:
+                earliest = sequence.leaves_at
         self._next_leave = earliest
 
     def _leave(self, sequence: Sequence) -> None:
@@ -118,10 +118,8 @@ class Cruise:
         sequence.computed = sequence.final_length - 1 - (sequence.leaves_at - self._steps)
         sequence.leaves_at = NEVER
         sequence.pending = 0
-        for batch in (self._earlier, self._latest):
-            if batch is not None:
-                batch.sequences.append(sequence)
-                sequence.pending += 1
+        _put_back(sequence, self._earlier)
+        _put_back(sequence, self._latest)
         sequence.known = sequence.computed + 1 - sequence.pending
         sequence.slots = (sequence.computed + size - 1) // size * size
         sequence.scheduled_tokens = 1
@@ -148,3 +146,9 @@ class Cruise:
                 return stream
         self._streams.append(_Stream(gaps))
         return self._streams[-1]
+
+
+def _put_back(sequence: Sequence, batch: Batch | None) -> None:
+    if batch is not None:
+        batch.sequences.append(sequence)
+        sequence.pending += 1

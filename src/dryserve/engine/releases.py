@@ -1,6 +1,7 @@
 """How the engines and releases that were read differ, and whose rules a version takes."""
 
 import re
+from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -223,6 +224,7 @@ _BY_ENGINE = {
 }
 
 
+@lru_cache(maxsize=64)
 def nearest_release(version: str | None, engine: str = "vllm") -> Release:
     """A version with no number in it, such as `nightly`, takes the newest."""
     releases, wanted = _BY_ENGINE[engine], _position(version or "")

@@ -20,7 +20,7 @@ from dryserve.engine.pipeline import spread_budget
 from dryserve.engine.plain_decodes import run_plain_decodes
 from dryserve.engine.pool import Pool
 from dryserve.engine.releases import Release
-from dryserve.engine.sequence import Sequence
+from dryserve.engine.sequence import Sequence, take_out
 from dryserve.engine.settings import EngineSettings
 from dryserve.workload.request import NEVER, Request
 
@@ -352,8 +352,7 @@ class Scheduler:
         if self.adapters is not None and (sequence.running or sequence.queued or sequence.parked):
             self.adapters.count(sequence, -1)
         if sequence.running:
-            position = self.running.index(sequence)
-            del self.running[position]
+            position = take_out(self.running, sequence)
             if self.cruise is not None and position < self.cruise.front:
                 self.cruise.front -= 1
             if not sequence.hands_over:

@@ -87,3 +87,14 @@ class Sequence:
         if self.urgency != other.urgency:
             return self.urgency > other.urgency
         return self.order > other.order
+
+
+def take_out(sequences: list[Sequence], sequence: Sequence) -> i64:
+    """Says where it was. `list.remove` would spend ten times as long on comparing."""
+    position: i64 = 0
+    for other in sequences:
+        if other is sequence:
+            break
+        position += 1
+    sequences.pop(position)
+    return position

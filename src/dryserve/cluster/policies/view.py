@@ -1,5 +1,6 @@
 """What a gateway can see. No output length, and nothing of a replica but its metrics."""
 
+import math
 from typing import Final
 
 from mypy_extensions import i64, mypyc_attr
@@ -22,7 +23,7 @@ class Query:
         self.adapter = 0  # Its LoRA adapter's id, or 0 for the base model.
         self.pool = ""  # Empty if any will do.
         self.rota = ""  # Requests that have the same one take turns at the same replicas.
-        self.ttft_target_ms = float("inf")
+        self.ttft_target_ms = math.inf
         self.deadline_us: i64 = NEVER  # When its client would leave.
         # For each shared part of the prompt, a hash of all up to there, and where it ends.
         self.prefix: list[tuple[int, i64]] = []

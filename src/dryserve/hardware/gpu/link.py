@@ -8,6 +8,7 @@ from dryserve.hardware.gpu.constants import Constants, Untimed
 
 # An all-reduce changes algorithm as it grows, so its time is a curve through these sizes.
 TIMED_BYTES: Final = (2**14, 2**17, 2**20, 2**22, 2**24, 2**27)
+_SIZES: Final = [float(size) for size in TIMED_BYTES]  # Compiled code compares these far faster.
 # Assumed, where nothing was timed.
 _LATENCY_S: Final = 6e-6
 EFFICIENCY: Final = 0.7
@@ -23,12 +24,12 @@ class Link:
         timed_s = self.timed_s
         if not timed_s:
             return 0.0
-        if size_bytes <= TIMED_BYTES[0]:
+        if size_bytes <= _SIZES[0]:
             return timed_s[0]
         index = 1
-        while index < len(TIMED_BYTES) - 1 and size_bytes > TIMED_BYTES[index]:
+        while index < len(_SIZES) - 1 and size_bytes > _SIZES[index]:
             index += 1
-        low, high = TIMED_BYTES[index - 1], TIMED_BYTES[index]
+        low, high = _SIZES[index - 1], _SIZES[index]
         slope = (timed_s[index] - timed_s[index - 1]) / (high - low)
         return timed_s[index - 1] + slope * (size_bytes - low)
 

@@ -20,7 +20,7 @@ from dryserve.hardware.step import (
 )
 
 _LAUNCH_SHARPNESS: Final = 8.0  # Assumed: launches run ahead of some kernels and behind others.
-_REMEMBERED_TOKENS: Final = 1024  # Nearly all steps are this small, and their sizes repeat.
+_REMEMBERED_TOKENS: Final = 4096  # Nearly all steps are this small, and their sizes repeat.
 
 
 def launched_in(timer: Timer, launch_s: float) -> StepCost:
