@@ -87,6 +87,7 @@ HOT_MODULES = [
     "results/round_floor",
     "results/work_floor",
     "workload/arrivals",
+    "workload/draws",
     "workload/prompts",
     "workload/request",
     "workload/sessions",

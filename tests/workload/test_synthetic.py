@@ -1,8 +1,11 @@
 from collections import Counter
 from itertools import pairwise
+from random import Random
 from statistics import fmean, pstdev
 
 import pytest
+
+from dryserve.workload.draws import Draws
 
 from support import drawn, refusal, rows
 
@@ -94,3 +97,11 @@ def test_a_prefix_longer_than_its_prompt_is_refused(lengths):
 
 def test_a_run_longer_than_the_clock_is_refused():
     assert "would send for more than" in refusal({"rate": 1e-300, "requests": 2})
+
+
+@pytest.mark.parametrize("count", [1, 2, 10, 2**24 + 1, 10**15])
+def test_draws_are_those_of_the_standard_library(count):
+    ours, theirs = Draws(Random(count)), Random(count)
+    for _ in range(2000):
+        assert ours.below(count) == theirs.randrange(count)
+        assert ours.normal() == theirs.normalvariate(0, 1)

@@ -28,8 +28,11 @@ def find_model(name: str) -> tuple[Model, list[str]]:
 
 
 def in_catalogue(name: str) -> Model | None:
-    return next((model for model in models() if _goes_by(model.name, name)), None)
+    return _by_name().get(name.lower())
 
 
-def _goes_by(full_name: str, name: str) -> bool:
-    return name.lower() in (full_name.lower(), full_name.lower().partition("/")[2])
+@cache
+def _by_name() -> dict[str, Model]:
+    """With and without the publisher. Of two that share a name, the first."""
+    named = [(model.name.lower(), model) for model in reversed(models())]
+    return {name: model for full, model in named for name in (full, full.partition("/")[2])}

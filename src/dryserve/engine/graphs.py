@@ -1,6 +1,5 @@
 """The batch sizes for which an engine captures CUDA graphs."""
 
-from bisect import bisect_left
 from functools import lru_cache
 
 from dryserve.engine.releases import Release
@@ -77,7 +76,10 @@ def padding_tables(
 
 def padding_table(sizes: list[int]) -> list[int]:
     """At each token count that fits a graph, the size of that graph."""
-    return [sizes[bisect_left(sizes, n)] for n in range(sizes[-1] + 1)] if sizes else []
+    table: list[int] = []
+    for size in sizes:
+        table += [size] * (size + 1 - len(table))
+    return table
 
 
 def _grid(strides: tuple[tuple[int, int], ...], largest: int) -> list[int]:

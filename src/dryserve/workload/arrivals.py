@@ -17,16 +17,17 @@ def arrival_times_us(
     Gaps are gamma with shape `burstiness`, as in `vllm bench serve`. They are drawn with a mean
     of 1 and then scaled, so a gap that spans a change of rate is partly at each.
     """
-    start_s = 0.0
+    start_s, latest_us = 0.0, float(MAX_SECONDS * US_PER_S)
     position = 0.0  # Of the next request, in mean gaps from the start of the stage.
     for rate, duration_s in stages:
         end_us = (start_s + duration_s) * US_PER_S
+        has_end = end_us < math.inf
         while rate > 0:
             time_us = (start_s + position / rate) * US_PER_S
             # Half a tick keeps rounding from adding a request at the very end of the stage.
-            if time_us + 0.5 >= end_us and end_us < math.inf:
+            if has_end and time_us + 0.5 >= end_us:
                 break
-            if time_us > MAX_SECONDS * US_PER_S:
+            if time_us > latest_us:
                 raise InputError(f"{place} would send for more than {MAX_SECONDS:,} s.")
             yield int(time_us + 0.5)
             position += _gap(burstiness, random)

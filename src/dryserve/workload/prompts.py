@@ -8,6 +8,7 @@ from mypy_extensions import i64
 
 from dryserve.errors import InputError
 from dryserve.scenario.schema import Lengths, Workload
+from dryserve.workload.draws import Draws
 from dryserve.workload.request import Request, Segment
 
 # Those of `vllm bench serve`.
@@ -32,6 +33,7 @@ class LengthDraw:
         if isinstance(lengths, int):
             lengths = Lengths(min=lengths, max=lengths)
         self.random = random
+        self._draws = Draws(random)
         self.shared = shared
         self.lowest = lengths.min or 0
         self.highest = lengths.max or 0
@@ -57,10 +59,11 @@ class LengthDraw:
 
     def draw(self) -> i64:
         if self.log_normal:
-            return max(1, self.shared + round(self.random.lognormvariate(self.mu, self.sigma)))
+            own = math.exp(self.mu + self._draws.normal() * self.sigma)
+            return max(1, self.shared + round(own))
         if self.lowest == self.highest:
             return self.lowest
-        return self.random.randint(self.lowest, self.highest)
+        return self.lowest + self._draws.below(self.highest - self.lowest + 1)
 
 
 def lengths_of(stream: Workload) -> tuple[int | Lengths, int | Lengths]:
@@ -76,7 +79,7 @@ def synthetic_requests(stream: Workload, seed: str, place: str) -> Iterator[Requ
     inputs, outputs = lengths_of(stream)
     input_draw = LengthDraw(inputs, shared, Random(f"{seed}/input"), place)
     output_draw = LengthDraw(outputs, 0, Random(f"{seed}/output"), place)
-    group_random = Random(f"{seed}/prefix")
+    group_draws = Draws(Random(f"{seed}/prefix"))
     pool_size = stream.distinct_prompts or 0
     pool: list[Request] = []
 
@@ -84,7 +87,7 @@ def synthetic_requests(stream: Workload, seed: str, place: str) -> Iterator[Requ
         tokens = input_draw.draw()
         segments: tuple[Segment, ...] = ()
         if shared:
-            segments = ((group_random.randrange(groups), shared),)
+            segments = ((group_draws.below(groups), shared),)
         if pool_size:
             if tokens > shared:
                 segments = (*segments, (groups + len(pool), tokens - shared))
