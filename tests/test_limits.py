@@ -40,7 +40,6 @@ LAUGHS = laughs("[]", "[%s]")
 FILES = {
     "zeros.gz": lambda: gzip.compress(b" " * 2**20) * 1024,
     "long.yaml": lambda: b"model: [" + b"a," * 2**20,
-    "laughs.yaml": lambda: LAUGHS.encode(),
     "merges.yaml": lambda: laughs("{k: v}", "{<<: [%s]}").encode(),
     "texts.yaml": lambda: b"a: &a " + b"x" * 50_000 + b"\nmodel: [" + b"*a," * 100 + b"]",
     "deep.json": lambda: b"[" * 1_000_000,
@@ -56,7 +55,6 @@ MANY = ",".join(f"{n}..{n + 99_999}" for n in range(0, 10**9, 10**6))
         (["simulate", "zeros.gz"], "zeros.gz is too large: the limit is 16,777,216 characters"),
         (["simulate", "/dev/zero"], "/dev/zero is too large"),
         (["simulate", "long.yaml"], "long.yaml is too large for YAML"),
-        (["simulate", "laughs.yaml"], "laughs.yaml has too many values"),
         (["simulate", "merges.yaml"], "merges.yaml has too many values"),
         (["simulate", "texts.yaml"], "written out: the limit is 1,048,576 characters"),
         (["simulate", *BASE, "--model", "deep.json"], "deep.json is nested too deeply"),
@@ -168,6 +166,13 @@ def test_a_pipe_is_read_unless_nothing_writes_to_it(tmp_path, monkeypatch):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(dryserve.InputError, match="is a pipe with nothing left to read"):
         load(tmp_path / "pipe")
+
+
+def test_a_config_may_name_only_so_many_modules(tmp_path):
+    names = {"quant_method": "fp8", "ignore": ["a"] * 200_001}
+    (tmp_path / "config.json").write_text(json.dumps(CONFIG | {"quantization_config": names}))
+    with pytest.raises(dryserve.InputError, match="names 200,001 modules"):
+        find_model(str(tmp_path))
 
 
 def test_many_stars_in_a_modules_name_do_not_backtrack(tmp_path):

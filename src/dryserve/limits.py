@@ -10,7 +10,10 @@ MAX_YAML_CHARACTERS = 2**20  # PyYAML takes seconds over this many.
 MAX_DEPTH = 64
 MAX_VALUES = 250_000
 MAX_EPP_DOCUMENTS = 32  # In one file, that mention an EndpointPickerConfig.
+
+# Of a model's config.
 MAX_LAYERS = 4096
+MAX_MODULE_NAMES = 200_000  # In a list of what is quantised, or is not.
 
 # Of one key. Products of them fit the core's 64-bit integers.
 MAX_TOKENS = 2**24

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from dryserve.errors import InputError, about_quotes
+from dryserve.errors import InputError, about_quotes, quoted
 from dryserve.limits import MAX_FILE_CHARACTERS, MAX_LINE_CHARACTERS, MAX_PIPE_WAIT_S
 
 _BINARY_FORMATS = {
@@ -110,6 +110,18 @@ def bounded_lines(
                 f"{path}, line {number} is too long: the limit is {max_characters:,} characters."
             )
         yield line
+
+
+def check_letters(data: object, place: str) -> None:
+    """Half a surrogate pair, from an escape or a foreign locale, can be neither shown nor saved."""
+    if isinstance(data, dict | list):
+        for item in (*data, *data.values()) if isinstance(data, dict) else data:
+            check_letters(item, place)
+    elif isinstance(data, str) and not data.isascii():
+        try:
+            data.encode()
+        except UnicodeEncodeError:
+            raise InputError(f"{place} has {quoted(data)}, which is not valid Unicode.") from None
 
 
 GUARDED_COLUMN = "formulas_guarded"

@@ -88,6 +88,8 @@ def test_a_value_gets_one_cure_in_a_file_a_flag_and_set(
     ("clean", "typed", "words"),
     [
         ("  rate", "\trate", "line 3: not valid YAML or JSON: it has a tab"),
+        ("model", "```yaml\nmodel", "Remove the ``` lines"),
+        ("slo:", "// targets\nslo:", "takes no // comments"),
         ("input_tokens", "input-tokens", "Did you mean workload.input_tokens?"),
         ("input_tokens", "Input Tokens", "Did you mean workload.input_tokens?"),
         ("input_tokens", "“input_tokens”", CURLY),

@@ -141,6 +141,7 @@ def test_paths_are_relative_to_the_file_and_overrides_to_the_caller(tmp_path):
         ("workload={stages: [{rate: 0, duration_s: 1}]}", "every rate is 0"),
         ("workload=[{rate: 1, name: a}, {rate: 1, name: a}]", "two streams are called a"),
         ("workload=[]", "workload is []"),
+        ('seed="\\U99999999"', "not valid YAML"),
         ("workload.rate", "is not KEY=VALUE"),
     ],
 )
@@ -157,6 +158,7 @@ def test_bad_keys_and_values_are_named(assignment, words):
         ('{"seed": 1, "seed": 2}', "seed is set twice"),
         (YAML.replace("  rate", "\trate"), "line 3"),
         (YAML.replace("rate: 10", "rate:"), "workload.rate is empty"),
+        ('{"seed": "\\ud800"}', "has '\\ud800', which is not valid Unicode"),
         ("model: &a [*a]", "contains itself"),
         ("model: !!python/name:os.getcwd x", "not valid YAML"),
     ],
@@ -169,5 +171,6 @@ def test_bad_files_are_named(tmp_path, text, words):
 def test_other_sources_are_refused(tmp_path):
     assert "No such file" in message(tmp_path / "absent.yaml")
     assert "not a file's name" in message("a\0b")
+    assert "seed has '\\udce9'" in message(scenario(seed="\udce9"))
     assert "not 5" in message(5)
     assert "model is missing" in message({})

@@ -10,6 +10,7 @@ from msgspec import inspect
 
 from dryserve.errors import InputError, about_quotes, did_you_mean, quoted
 from dryserve.scenario.schema import Scenario
+from dryserve.textfile import check_letters
 
 _HOW_TO_GIVE = {
     "model": " Give a name from `dryserve list models`, a Hugging Face id or a config.json.",
@@ -27,6 +28,12 @@ _VLLM_NAMES = {
     "enable_lora": "max_loras",
     "kv_role": "role",
 }
+# Paths, which the system does not hold to Unicode.
+_ANY_BYTES = (
+    *("model", "workload.trace", "gateway.epp_config", "search.devices"),
+    *(f"deployment.{key}" for key in ("device", "calibration", "host.profile")),
+    "deployment.engine.speculative.model",
+)
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.000")
 
 
@@ -44,6 +51,8 @@ def checked_keys(data: object, place: str = "") -> object:
             if not str(name).isidentifier() or _schema_key(key) not in _types():
                 raise InputError(f"{key} is not a key.{_hint(str(name), schema_key)}")
         return {name: checked_keys(v, keys[name]) for name, v in data.items() if v is not None}
+    if isinstance(data, str) and schema_key not in _ANY_BYTES:
+        check_letters(data, place)
     if inspect.IntType in kinds and isinstance(data, str) and _MAYBE_THOUSANDS.fullmatch(data):
         raise InputError(f"{place} is {data}: write {data[:-4]} or {data.replace('.', '')}.")
     return data
@@ -79,7 +88,7 @@ def checked_value(value: object, annotation: Any, place: str) -> Any:
     """For a value outside the schema proper: a policy's setting, or one of llm-d's."""
     try:
         return msgspec.convert(value, annotation, strict=False)
-    except msgspec.ValidationError:
+    except (msgspec.ValidationError, UnicodeError):
         raise InputError(_must_be(place, value, inspect.type_info(annotation))) from None
 
 

@@ -31,6 +31,13 @@ def about_number(text: str, key: str) -> str:
     return about_quotes(text)
 
 
+def about_file(text: str) -> str:
+    """Of one that does not parse."""
+    if text.lstrip().startswith("```"):
+        return " Remove the ``` lines around it."
+    return " JSON takes no // comments." if re.search(r"(?m)(^|[ \t])//", text) else ""
+
+
 def about_section(text: str) -> str:
     if re.match(r"\w+:\S", text):
         return " YAML needs a space after a colon."

@@ -11,6 +11,8 @@ import yaml
 from dryserve.errors import InputError
 from dryserve.limits import MAX_YAML_CHARACTERS
 from dryserve.scenario.extent import check_extent, too_deep
+from dryserve.scenario.slips import about_file
+from dryserve.textfile import check_letters
 
 
 class _Loader(yaml.SafeLoader):
@@ -61,15 +63,17 @@ def parse(text: str, place: str, lines_above: int = 0) -> object:
         try:
             # YAML alone would not do: it refuses JSON that is indented with tabs.
             data = json.loads(text, object_pairs_hook=without_repeats, parse_float=str)
+            check_extent(data, place)
         except json.JSONDecodeError:
-            return load_yaml(text, place, _Loader)
+            data = load_yaml(text, place, _Loader)
     except yaml.MarkedYAMLError as error:
         mark, problem = error.problem_mark, error.problem
         has_lines = lines_above or "\n" in text
         line = f", line {lines_above + mark.line + 1}" if mark and has_lines else ""
         if mark and text[mark.index : mark.index + 1] == "\t":
             problem = "it has a tab, where YAML takes only spaces"
-        raise InputError(f"{place}{line}: not valid YAML or JSON: {problem}.") from None
+        cure = about_file(text)
+        raise InputError(f"{place}{line}: not valid YAML or JSON: {problem}.{cure}") from None
     except InputError:
         raise
     except RecursionError:
@@ -77,7 +81,7 @@ def parse(text: str, place: str, lines_above: int = 0) -> object:
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{place}: not valid YAML or JSON: {reason}.") from None
-    check_extent(data, place)
+    check_letters(data, place)
     return data
 
 

@@ -10,6 +10,7 @@ from dryserve.catalog.hf_config.modules import layer_modules
 from dryserve.catalog.hf_config.quantisation import Quantisation
 from dryserve.catalog.model import Model
 from dryserve.errors import InputError, quoted
+from dryserve.limits import MAX_MODULE_NAMES
 
 _STACKS = (
     "model.layers",
@@ -30,6 +31,11 @@ class _Patterns:
     """Plain names match whole parts of a path: "gate" is not "gate_proj"."""
 
     def __init__(self, patterns: list[str], model_name: str) -> None:
+        if len(patterns) > MAX_MODULE_NAMES:
+            raise InputError(
+                f"model: the quantisation config of {model_name} names {len(patterns):,} modules; "
+                f"the limit is {MAX_MODULE_NAMES:,}."
+            )
         self.unmatched = set(patterns)
         # Lists run to a thousand names, most of which are for one layer.
         self._by_layer: dict[int | None, dict[str, re.Pattern[str]]] = defaultdict(dict)

@@ -8,7 +8,8 @@ from typing import Any
 from dryserve.errors import InputError, quoted
 from dryserve.scenario.extent import check_extent, too_deep
 from dryserve.scenario.schema import MAX_TOKENS
-from dryserve.textfile import read_text
+from dryserve.scenario.slips import about_file
+from dryserve.textfile import check_letters, read_text
 
 
 class Keys:
@@ -100,7 +101,8 @@ def read_keys(path: Path) -> Keys:
     try:
         config = json.loads(text)  # Unlike stricter parsers, it takes Nemotron's bare Infinity.
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from None
+        place = f"{path}, line {error.lineno}"
+        raise InputError(f"{place}: not valid JSON: {error.msg}.{about_file(text)}") from None
     except RecursionError:
         raise too_deep(str(path)) from None
     except ValueError as error:
@@ -108,4 +110,5 @@ def read_keys(path: Path) -> Keys:
     if not isinstance(config, dict):
         raise InputError(f"{path} is not a model's config: it does not hold a JSON object.")
     check_extent(config, str(path), max_values=len(text))  # Some name every expert's matrices.
+    check_letters(config, str(path))
     return Keys(path, config)
