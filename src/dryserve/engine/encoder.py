@@ -92,7 +92,10 @@ def encoder_assumptions(model: Model) -> list[str]:
     if not model.pooling:
         return []
     what = "pair of a query and a document" if model.pooling == "score" else "text"
-    notes = [f"A request is one {what}, and costs the host what a decoder's request does."]
+    notes = [
+        f"A request is one {what}, and costs the host what a decoder's request does. It is taken "
+        "whole, whatever enable_chunked_prefill says."
+    ]
     if model.is_narrowed_from_fp32:
         notes.append("The checkpoint is in fp32, and is served in 16 bits.")
     return notes

@@ -44,6 +44,7 @@ class Release(Struct, frozen=True, kw_only=True):
     cannot_load: tuple[tuple[str, str], ...]  # A GPU family, and a format it has no kernel for.
     divides_fp8_blocks: bool = False  # Of experts, where tp cuts through them.
     has_blackwell_graphs: bool
+    has_async_pipelines: bool = True
     scales_yarn_context: bool
     # Scheduler rules.
     frees_unhashed_to_front: bool
@@ -61,6 +62,7 @@ class Release(Struct, frozen=True, kw_only=True):
     draft_methods: tuple[str, ...] = ("eagle", "mtp", "ngram")
     sync_drafts: tuple[str, ...] = ()  # The methods that turn async scheduling off by default.
     only_sync_drafts: tuple[str, ...] = ("eagle", "mtp", "ngram")  # Those that refuse it.
+    drafts_take_budget_of_all_seqs: bool = False  # A draft model, a token for each of max_num_seqs.
     hashes_next_token: bool = False  # For a head's KV. Otherwise a hit drops its last block.
     graphs_hold_drafts: bool = False  # There are graphs for every batch of decodes with drafts.
     lists_all_adapters: bool = False  # Its metrics name each as both running and waiting.
@@ -120,6 +122,7 @@ _V11 = Release(
     memory=MemoryRules(),
     cannot_load=(("turing", "mxfp4"), ("cdna", "nvfp4"), ("turing", "fp8"), ("turing", "nvfp4")),
     has_blackwell_graphs=False,
+    has_async_pipelines=False,
     scales_yarn_context=True,
     frees_unhashed_to_front=False,
     caps_lone_request=True,
@@ -132,17 +135,19 @@ _V11_1 = replace(
     memory=MemoryRules(counts_compilation=True),
     sorts_logits=True,
     pads_every_expert=True,
+    only_sync_drafts=("ngram",),
 )
 _V15 = replace(
     _V11_1,
     version="0.15.1",
     async_scheduling=True,
+    has_async_pipelines=True,
     missing_flags=("watermark",),
     later_flags=("scheduler_reserve_full_isl", "performance_mode"),
     pads_every_expert=False,
     draft_methods=("eagle", "mtp", "ngram", "draft_model"),
     sync_drafts=("ngram", "draft_model"),
-    only_sync_drafts=("ngram",),
+    only_sync_drafts=("ngram", "draft_model"),
     lists_all_adapters=True,
     cannot_load=(("turing", "mxfp4"), ("cdna", "nvfp4")),
 )
@@ -152,6 +157,8 @@ _V18 = replace(
     later_flags=("scheduler_reserve_full_isl",),
     memory=replace(_V15.memory, fuses_all_reduce=True, has_top_p_kernel=True),
     sorts_logits=False,
+    only_sync_drafts=("ngram",),
+    drafts_take_budget_of_all_seqs=True,
 )
 _V19 = replace(_V18, version="0.19.1", reserve_full_isl=True, later_flags=())
 _V27 = replace(
@@ -178,6 +185,7 @@ _V35 = replace(
     self_preemption_ends_pass=False,
     sync_drafts=(),
     only_sync_drafts=(),
+    drafts_take_budget_of_all_seqs=False,
     hashes_next_token=True,
     graphs_hold_drafts=True,
     nvfp4_kv_families=("ampere", "ada", "hopper", "blackwell", "blackwell-rtx"),
@@ -195,6 +203,7 @@ _SGLANG = replace(
     memory=MemoryRules(utilization_is_of="weights and cache"),
     prefills_run_alone=True,
     graphs_hold_prefills=False,
+    sync_drafts=_V27.draft_methods,
     compresses_kv=False,
 )
 _TRTLLM = replace(

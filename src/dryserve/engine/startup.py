@@ -90,6 +90,7 @@ def start_on_layout(
             f"{tried.blocks_that_fit:,} fit. A real server may run out of memory."
         )
     check_limits(tried.settings)
+    warnings += _conflict_warnings(launch)
     return tried.settings, warnings + _adjustment_warnings(launch, tried.settings)
 
 
@@ -104,6 +105,8 @@ def _release_warnings(release: Release, flags: Engine) -> list[str]:
         warnings.append(
             f"vLLM's GPU attention kernels need a block_size that divides by {_KERNEL_BLOCK}."
         )
+    if release.version == "0.11.0" and not flags.enable_chunked_prefill:
+        warnings.append("enable_chunked_prefill is simulated as off, but vLLM 0.11.0 turns it on.")
     return warnings + version_warnings(release, flags)
 
 
@@ -121,6 +124,21 @@ def version_warnings(release: Release, flags: Engine) -> list[str]:
             f"{'on' if release.async_scheduling else 'off'}."
         )
     return warnings
+
+
+def _conflict_warnings(launch: Launch) -> list[str]:
+    """What can be simulated, though the real engine may not start with it."""
+    flags, release = launch.flags, launch.release
+    method = flags.speculative.drafts_by if flags.speculative else None
+    refused = []
+    formats = (launch.model.weight_dtype, flags.kv_cache_dtype)
+    if release.engine == "vllm" and formats == ("fp8", "fp8_e5m2"):
+        refused.append("a kv_cache_dtype of fp8_e5m2 with most fp8 weights. fp8 is as small")
+    if release.engine == "sglang" and flags.max_loras and method not in (None, "ngram"):
+        refused.append(f"{method} drafts with LoRA. Only ngram goes with adapters")
+    if release.engine == "sglang" and launch.layout.dp > 1 and method in ("ngram", "draft_model"):
+        refused.append(f"{method} drafts with data-parallel attention")
+    return [f"{release.title} {release.version} refuses {what}." for what in refused]
 
 
 def _adjustment_warnings(launch: Launch, settings: EngineSettings) -> list[str]:
