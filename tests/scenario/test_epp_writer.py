@@ -168,6 +168,23 @@ def test_every_setting_has_llm_ds_spelling_and_type():
     assert producer["parameters"] == {"speculativeIndexing": True, "speculativeTTL": "0.00005s"}
 
 
+def test_the_precise_index_is_told_of_each_replica():
+    config, _ = written(prefix_index="precise")
+    assert {"type": "endpoint-notification-source"} in config["plugins"]
+    assert config["dataLayer"]["sources"] == [
+        {
+            "pluginRef": "endpoint-notification-source",
+            "extractors": [{"pluginRef": "precise-prefix-cache-producer"}],
+        }
+    ]
+
+
+@pytest.mark.parametrize("index", ["approximate", "precise"])
+def test_the_decider_reads_only_the_approximate_index(index):
+    _, notes = epp_config_text(gateway({"prefix_index": index}), splits=True)
+    assert any("which requests to split" in note for note in notes) == (index == "precise")
+
+
 def test_a_band_is_written_with_what_it_inherits():
     assert written(flow_control=BANDS)[0]["flowControl"]["priorityBands"][0] == {
         "priority": -2,

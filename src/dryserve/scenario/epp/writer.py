@@ -14,6 +14,7 @@ from dryserve.scenario.mechanisms import Disaggregation
 from dryserve.scenario.schema import Gateway
 
 _PRECISE = "precise-prefix-cache-producer"
+_ENDPOINTS = "endpoint-notification-source"
 _READ_THE_INDEX = ("prefix-cache-scorer", "no-hit-lru-scorer", "prefix-cache-affinity-filter")
 
 
@@ -48,6 +49,11 @@ def epp_config_text(gateway: Gateway, splits: bool = False) -> tuple[str, list[s
     if splits or setup.asks_to_split:
         profiles = [profile("decode", setup.scorers), profile("prefill", for_prefills)]
         _add_handler(file, setup.disaggregation)
+        if setup.prefix_index.name != "approximate":
+            file.notes.append(
+                "llm-d decides which requests to split from an approximate index, where the "
+                "simulation used the precise one."
+            )
     else:
         profiles = [profile("default", setup.scorers)]
 
@@ -62,6 +68,9 @@ def epp_config_text(gateway: Gateway, splits: bool = False) -> tuple[str, list[s
     config: Mapping = {"apiVersion": "llm-d.ai/v1alpha1", "kind": "EndpointPickerConfig"}
     if setup.flow_control:
         config["featureGates"] = ["flowControl"]
+    if wiring:  # The index subscribes to a replica's KV events only when it is told of the replica.
+        source = {"pluginRef": file.add(_ENDPOINTS), "extractors": [{"pluginRef": _PRECISE}]}
+        config["dataLayer"] = {"sources": [source]}
     config["plugins"] = list(file.plugins.values())
     config["schedulingProfiles"] = profiles
     if section:
@@ -88,8 +97,9 @@ def _add_index(file: Draft, setup: GatewaySetup) -> Mapping:
         file.notes.append("No scorer or filter reads the precise prefix index, so it is left out.")
         return {}
     file.notes.append(
-        "The precise index needs KV events from every replica (vLLM's --kv-events-config), and "
-        "real tokens: add a token-producer with your modelName, or it will match nothing."
+        "The precise index needs KV events from every replica: give vLLM's --kv-events-config "
+        "enable_kv_cache_events and the topic kv@IP:PORT@MODEL, with the replica's own address. It "
+        "also needs real tokens: add a token-producer with your modelName, or it matches nothing."
     )
     if any(map(_counts_pending_tokens, setup.choices)):
         file.notes.append(
