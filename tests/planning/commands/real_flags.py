@@ -26,7 +26,8 @@ SGLANG = set(
     --disable-cuda-graph --tokenizer-worker-num --tokenizer-mode --disaggregation-mode --dp-size
     --enable-dp-attention --nnodes --node-rank --enable-lora --max-loras-per-batch --max-lora-rank
     --max-loaded-loras --speculative-algorithm --speculative-num-steps --speculative-eagle-topk
-    --speculative-num-draft-tokens --speculative-draft-model-path
+    --speculative-num-draft-tokens --speculative-draft-model-path --lora-target-modules
+    --speculative-ngram-max-bfs-breadth --is-embedding
     """)
 )
 TRTLLM = set(

@@ -57,3 +57,9 @@ def test_a_csv_gives_its_rate_burstiness_and_lengths(tmp_path):
         "--request-rate 0.5 --burstiness 4 --num-prompts 3 --dataset-name random "
         "--random-input-len 200 --random-output-len 10"
     ) in bench({"trace": str(path)}).text
+
+
+@pytest.mark.parametrize(("version", "as_text"), [("0.27.1", True), ("0.35.0", False)])
+def test_a_replay_as_text_is_noted(tmp_path, version, as_text):
+    trace = write_trace(tmp_path, mooncake((0, 512, 10, [1]), (1000, 512, 20, [2])))
+    assert says(bench({"trace": trace}, version=version), "as text") == as_text

@@ -90,3 +90,50 @@ def test_adapters_get_slots_of_their_rank_and_are_asked_for(tmp_path):
     assert value(shlex.split(serve(workload=TUNED).text), "--max-lora-rank") == "32"
     (call,) = calls_in_sh(bench_command(load(scenario(TUNED))), tmp_path)
     assert call[-4:] == ["--lora-modules", "adapter-0-1", "adapter-0-2", "adapter-0-3"]
+
+
+@pytest.mark.parametrize(("version", "rank"), [("0.11.0", "8"), ("0.11.1", "1")])
+def test_the_smallest_rank_is_the_releases(version, rank):
+    command = serve(version=version, max_lora_rank=1)
+    assert value(shlex.split(command.text), "--max-lora-rank") == rank
+    assert says(command, "max_lora_rank") == (rank == "8")
+
+
+def test_ranks_on_0_11_are_given_what_later_releases_default_to():
+    keys = {"model": EXPERTS, "dp": 16, "ep": 16}
+    old, new = serve(version="0.11.1", **keys), serve(version="0.15.1", **keys)
+    flags = ("--api-server-count", "--distributed-executor-backend")
+    assert [value(shlex.split(old.text), flag) for flag in flags] == ["16", "mp"]
+    assert not set(flags) & flag_names(new)
+    assert [says(one, "with no --api-server-count") for one in (old, new)] == [True, False]
+
+
+@pytest.mark.parametrize("name", ["vllm", "sglang"])
+@pytest.mark.parametrize(
+    ("tp", "pp", "nodes"), [(1, 9, "3"), (4, 3, "3"), (2, 6, "2"), (16, 1, "2")]
+)
+def test_every_node_has_as_many_gpus_and_no_stage_is_astride_two(name, tp, pp, nodes):
+    command = serve(name=name, tp=tp, pp=pp)
+    assert value(shlex.split(command.text), "--nnodes") == nodes
+    assert says(command, "2 nodes were simulated") == (nodes != "2")
+
+
+def test_nixl_can_lower_the_default_share_of_memory():
+    sized = {"engine": {"gpu_memory_utilization": 0.92}}
+    checked = load(split(None, {}, sized))
+    assert [says(serve_command(checked, n), "only 0.92") for n in (0, 1)] == [True, False]
+
+
+def test_sglang_drafts_with_the_simulated_batch_chain_and_overlap():
+    usual = shlex.split(serve(name="sglang", speculative=DRAFTS | {"method": "ngram"}).text)
+    flags = ("--max-running-requests", "--speculative-ngram-max-bfs-breadth")
+    assert [value(usual, flag) for flag in flags] == ["2048", "1"]
+    assert serve(name="sglang", speculative=DRAFTS).text.startswith("python3 ")
+    overlapped = serve(name="sglang", speculative=DRAFTS, async_scheduling=True)
+    assert overlapped.text.startswith("SGLANG_ENABLE_SPEC_V2=1 python3 ")
+
+
+def test_sglang_starts_with_no_adapter_and_is_asked_for_one_after_a_colon(tmp_path):
+    assert "--lora-target-modules all" in serve(workload=TUNED, name="sglang").text
+    (call,) = calls_in_sh(bench_command(load(scenario(TUNED, name="sglang"))), tmp_path)
+    assert call[-1] == "base:adapter-0-3"

@@ -16,7 +16,7 @@ from support import LLAMA_8B, scenario, simulate
 MIXTRAL = "mistralai/Mixtral-8x7B-v0.1"
 
 
-# A value other than the default, and what vLLM 0.35.0 is then told.
+# A value other than the default, and what the newest vLLM that has it is then told.
 ENGINE_KEYS = {
     "max_num_seqs": (48, "--max-num-seqs 48"),
     "max_num_batched_tokens": (4096, "--max-num-batched-tokens 4096"),
@@ -68,7 +68,8 @@ def test_splits(name, flags):
 )
 def test_every_engine_key_is_a_real_flag_or_a_note(key):
     value, words = ENGINE_KEYS[key]
-    assert serve(**{key: value}).text.endswith(f" {words}")
+    newest = "0.19.1" if key == "tokenizer_mode" else None
+    assert serve(version=newest, **{key: value}).text.endswith(f" {words}")
     for (name, version), real in SERVE_FLAGS.items():
         base = {"name": name, "version": version, "max_model_len": 8000}
         if key in nearest_release(version, name).missing_flags:  # Start-up refuses those.
@@ -82,11 +83,11 @@ def test_every_engine_key_is_a_real_flag_or_a_note(key):
     ("keys", "flag"),
     [
         ({"version": "0.15.1", "block_size": 48}, "--block-size"),
-        ({"version": "0.11.1", "pp": 2, "async_scheduling": True}, "--async-scheduling"),
+        ({"version": "0.35.0", "tokenizer_mode": "slow"}, "--tokenizer-mode"),
         ({"version": "0.11.0", "enable_chunked_prefill": False}, "--no-enable-chunked-prefill"),
     ],
 )
-def test_what_an_old_release_refuses_or_ignores_is_left_out(keys, flag):
+def test_what_a_release_refuses_or_ignores_is_left_out(keys, flag):
     old, new = serve(**keys), serve(**keys | {"version": "0.19.1"})
     assert (flag in flag_names(old), says(old, "leaves out")) == (False, True)
     assert (flag in flag_names(new), new.notes) == (True, [])
@@ -125,6 +126,20 @@ def test_eager_launches_replace_the_graph_sizes(tmp_path):
     [words] = calls_in_sh(serve(name="trtllm", **keys), tmp_path, "trtllm-serve")
     options = json.loads((tmp_path / words[-1]).read_text())
     assert options == {"tokenizer_mode": "slow", "cuda_graph_config": None}
+
+
+@pytest.mark.parametrize(("version", "is_async"), [("0.18.0", True), ("0.27.1", False)])
+def test_vllm_runs_an_encoder_one_batch_at_a_time(version, is_async):
+    command = serve(model="e5-small-v2", version=version)
+    assert ("--no-async-scheduling" in flag_names(command)) == is_async
+
+
+def test_other_engines_are_told_not_to_cut_or_cache_an_encoders_input():
+    sglang, trtllm = (serve(model="e5-small-v2", name=name) for name in ("sglang", "trtllm"))
+    assert "--chunked-prefill-size -1" in sglang.text
+    assert {"--is-embedding", "--disable-radix-cache"} <= flag_names(sglang)
+    assert "--enable_chunked_prefill" not in flag_names(trtllm)
+    assert '"enable_block_reuse":false' in trtllm.text
 
 
 def test_an_encoder_keeps_the_flags_of_its_host():

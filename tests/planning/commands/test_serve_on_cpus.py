@@ -6,7 +6,7 @@ from on_cpus import LLAMA_CPP
 
 from dryserve import InputError
 
-from planning.commands.parts import flag_names, says, serve, value
+from planning.commands.parts import bench, flag_names, says, serve, value
 from planning.commands.real_flags import VLLM_11
 from support import LLAMA_8B, needs_program
 
@@ -102,3 +102,8 @@ def test_an_encoder_gets_the_pooling_runner_and_no_flag_of_a_cache(where, dtype)
 def test_no_command_starts_unbuilt_hardware():
     with pytest.raises(InputError, match="not built"):
         serve(device="CENT", model="meta-llama/Llama-2-7b-hf")
+
+
+def test_the_benchmark_is_said_to_miscount_only_against_llama_cpp():
+    commands = [bench(None, device="Graviton4", **keys) for keys in (LLAMA_CPP, {})]
+    assert [says(command, "dryserve measure") for command in commands] == [True, False]

@@ -63,7 +63,7 @@ def bench_command(scenario: Scenario) -> Command:
         if flow:
             add_queue_headers(draft, flow, slo, name)
         _note_the_rest(draft)
-        lines.append(_line(draft, checkpoint.argument, name))
+        lines.append(_line(draft, checkpoint.argument, name, engine.name))
         notes += [f"{place}: {note}" for note in draft.notes]
 
     if not lines:
@@ -71,6 +71,11 @@ def bench_command(scenario: Scenario) -> Command:
     most = sum(p.autoscaling.max_replicas if p.autoscaling else p.first_replicas for p in pools)
     if most > 1 or gateway.admission.name != "always" or flow:
         notes.append("Point it at the gateway, and not at a replica: add --base-url URL.")
+    if engine.name == "llama.cpp" and not encoder:
+        notes.append(
+            "Against llama.cpp the benchmark counts an answer's tokens from its text, so TPOT can "
+            "be a little off, and a few requests can fail. Prefer `dryserve measure`."
+        )
     if len(lines) == 1:
         return Command(lines[0], notes)
     notes.append(
@@ -103,7 +108,7 @@ def _note_the_rest(draft: StreamDraft) -> None:
         )
 
 
-def _line(draft: StreamDraft, model: str, name: str | None) -> str:
+def _line(draft: StreamDraft, model: str, name: str | None, engine: str) -> str:
     """Only one of several streams has a `name`. It saves its result, as their output is mixed."""
     words = ["vllm", "bench", "serve", "--model", model, *draft.words]
     if draft.headers:
@@ -114,6 +119,8 @@ def _line(draft: StreamDraft, model: str, name: str | None) -> str:
         words += ["--save-result", "--result-filename", f"bench-stream-{draft.index}.json"]
         words += ["--metadata", f"stream={name}"]
     if lora := draft.stream.lora:
-        names = f"$(seq -f adapter-{draft.index}-%.0f {lora.adapters})"
+        # Without the colon, SGLang answers from the base model. It ignores what comes before.
+        base = "base:" * (engine == "sglang")
+        names = f"$(seq -f {base}adapter-{draft.index}-%.0f {lora.adapters})"
         return f"{shell_line(words)} --lora-modules {names}"
     return shell_line(words)

@@ -61,7 +61,7 @@ class ReplicaDraft:
         }
         if self.server.model.pooling:
             self._keep_encoder_keys()
-        if self.settings.max_loras:
+        if self.settings.max_loras and engine.name != "sglang":  # Which says how.
             self.notes.append("Add your adapters, by the names that requests ask for.")
 
     def _keep_encoder_keys(self) -> None:
@@ -73,6 +73,8 @@ class ReplicaDraft:
             )
         self.keys = {key: value for key, value in self.keys.items() if key in _ENCODER_KEYS}
         self.keys["max_num_batched_tokens"] = self.settings.max_num_batched_tokens
+        if self.release.engine in ("sglang", "trtllm"):  # Only vLLM turns these off by itself.
+            self.keys |= {"enable_chunked_prefill": False, "enable_prefix_caching": False}
 
     def flags(self, **names: str) -> list[object]:
         """For the keys that are set and only need another name."""
@@ -98,6 +100,19 @@ class ReplicaDraft:
         if ep and layout.ep > 1:
             words += [ep, layout.ep]
         return words
+
+    def even_nodes(self) -> int:
+        """For --nnodes, which gives every node as many GPUs. The simulation fills each in turn."""
+        gpus, tp = self.server.layout.gpus, self.server.layout.tp
+        each = next(
+            n for n in range(gpus // self.nodes, 0, -1) if not gpus % n and not (n % tp and tp % n)
+        )
+        if gpus // each != self.nodes:
+            self.notes.append(
+                f"{self.title} takes as many GPUs from every node, so the command has "
+                f"{gpus // each} nodes of {each}, where {self.nodes} nodes were simulated."
+            )
+        return gpus // each
 
     def cache_tokens(self) -> int | None:
         """For engines that size the cache in tokens."""

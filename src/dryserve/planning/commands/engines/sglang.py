@@ -11,13 +11,15 @@ _PREFILL_TOKENS = 16_384  # The default of --max-prefill-tokens, which caps a ch
 def sglang_text(draft: ReplicaDraft) -> str:
     keys, settings = draft.keys, draft.settings
     words: list[object] = ["python3", "-m", "sglang.launch_server"]
+    if settings.speculative and settings.async_scheduling:  # Or drafts turn the overlap off.
+        words.insert(0, "SGLANG_ENABLE_SPEC_V2=1")
     # The port is the other engines', where the benchmark looks.
     words += ["--model-path", draft.checkpoint.argument, "--port", 8000]
     words += draft.sizes("--tp-size", "--pp-size", "--ep-size") + weight_flags(draft)
-    words += _mechanism_flags(draft)
+    words += ["--is-embedding"] * bool(draft.server.model.pooling) + _mechanism_flags(draft)
     ranks = settings.data_parallel_size  # It divides these two limits among them.
-    if "max_num_seqs" in keys:
-        keys["max_num_seqs"] *= ranks
+    if "max_num_seqs" in keys or settings.speculative:  # With drafts its default is only 48.
+        keys["max_num_seqs"] = settings.max_num_seqs * ranks
     if keys.get("kv_cache_dtype") == "fp8":
         keys["kv_cache_dtype"] = "fp8_e4m3"
     words += draft.flags(
@@ -72,13 +74,20 @@ def sglang_text(draft: ReplicaDraft) -> str:
 
 def _mechanism_flags(draft: ReplicaDraft) -> list[object]:
     settings = draft.settings
-    words: list[object] = ["--enable-lora"] if settings.max_loras else []
+    words: list[object] = []
+    if settings.max_loras:
+        words += ["--enable-lora", "--lora-target-modules", "all"]
+        draft.notes.append(
+            "Add your adapters through /load_lora_adapter. --lora-paths takes no more than "
+            "--max-loaded-loras."
+        )
     if settings.data_parallel_size > 1:
         words += ["--dp-size", settings.data_parallel_size, "--enable-dp-attention"]
     if draft.nodes > 1:
-        words += ["--nnodes", draft.nodes, "--node-rank", 0]
+        nodes = draft.even_nodes()
+        words += ["--nnodes", nodes, "--node-rank", 0]
         draft.notes.append(
-            f"That is for the first of a replica's {draft.nodes} nodes. On all of them add "
+            f"That is for the first of a replica's {nodes} nodes. On all of them add "
             "--dist-init-addr with the first one's address and a port, and on the others their own "
             "--node-rank."
         )
@@ -91,7 +100,9 @@ def _mechanism_flags(draft: ReplicaDraft) -> list[object]:
         )
     if drafts := draft.keys.pop("speculative", None):
         words += ["--speculative-algorithm", _ALGORITHMS[drafts.drafts_by]]
-        if drafts.drafts_by != "ngram":  # One chain, and not a tree.
+        if drafts.drafts_by == "ngram":  # One chain, and not a tree.
+            words += ["--speculative-ngram-max-bfs-breadth", 1]
+        else:
             words += ["--speculative-num-steps", drafts.tokens, "--speculative-eagle-topk", 1]
         words += ["--speculative-num-draft-tokens", drafts.tokens + 1]
         if model := draft.drafter():

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dryserve.catalog.devices import Gpu
 from dryserve.hardware.gpu.memory import GIB
 from dryserve.planning.commands.command import is_at_least
 from dryserve.planning.commands.engines.draft import ReplicaDraft
@@ -31,12 +32,15 @@ def _placement(draft: ReplicaDraft) -> list[object]:
         )
         backend = "--data-parallel-backend" if layout.dp > 1 else "--distributed-executor-backend"
         return [*flags, backend, "ray"]
+    nodes = draft.even_nodes()
     draft.notes.append(
-        f"That is for the first of a replica's {draft.nodes} nodes. On all of them add "
+        f"That is for the first of a replica's {nodes} nodes. On all of them add "
         "--master-addr with the first one's address, and on the others --headless and their own "
-        "--node-rank."
+        f"--node-rank{', with no --api-server-count' * ('api_server_count' in draft.keys)}."
     )
-    return [*flags, "--nnodes", draft.nodes, "--node-rank", 0]
+    if draft.release.version == "0.11.1":  # It refuses the one that it picks for ranks of one GPU.
+        flags += ["--distributed-executor-backend", "mp"]
+    return [*flags, "--nnodes", nodes, "--node-rank", 0]
 
 
 def _drafts(draft: ReplicaDraft) -> list[object]:
@@ -54,6 +58,13 @@ def _transfer(draft: ReplicaDraft) -> list[dict[str, Any]]:
         "Set VLLM_NIXL_SIDE_CHANNEL_HOST to each replica's own address, and put llm-d's routing "
         "sidecar in front of each decode replica."
     )
+    is_sized = {"gpu_memory_utilization", "kv_cache_memory_bytes", "num_gpu_blocks_override"}
+    is_on_gpus = isinstance(draft.server.device, Gpu)
+    if draft.release.version == "0.35.0" and is_on_gpus and not is_sized & draft.keys.keys():
+        draft.notes.append(
+            f"With NIXL on GPUs that have no IMEX channel, {draft.title} takes only 0.92 of their "
+            "memory by default. To simulate that, set engine.gpu_memory_utilization."
+        )
     return [_connector("NixlConnector", _KV_ROLES[draft.role])]
 
 

@@ -11,6 +11,7 @@ from dryserve.workload.request import Request
 from dryserve.workload.traces.layout import Layout
 
 _TIMED_TRACES = (0, 27, 1)
+_PROMPTS_AS_IDS = (0, 35, 0)
 _LONGEST_WAIT_S = 60  # A replay idles until the first timestamp.
 _SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
@@ -22,6 +23,8 @@ def add_replay(draft: StreamDraft) -> bool:
         return False
     flags = _replay_flags(Path(stream.trace), stream, draft.sent())
     draft.words += flags
+    if flags and not draft.has(_PROMPTS_AS_IDS):
+        draft.notes.append("this release sends prompts as text, so they can be longer in tokens.")
     if flags:
         draft.longest_tokens = max(r.input_tokens + r.output_tokens for r in draft.sent())
     return bool(flags)
