@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -10,12 +11,13 @@ import sys
 import pytest
 
 import dryserve
-from dryserve import textfile
+from dryserve import limits, textfile
 from dryserve.catalog.models import find_model
 from dryserve.scenario.load import load
+from dryserve.scenario.rate_range import MOST_RATES
 
 from catalog.made_up import CONFIG
-from support import LLAMA_8B, scenario
+from support import LLAMA_8B, ROOT, scenario
 
 BASE = ("--model", LLAMA_8B, "--device", "H100-SXM", "--rate", "1")
 KIND = "kind: EndpointPickerConfig\n"
@@ -114,7 +116,7 @@ SCALING = {"max_replicas": 10_000, "queue_length": 1}
             {"workload": {"rate": 100, "duration_s": 1000, "session": {"turns": 2000}}},
             "about 200,000,000 requests",
         ),
-        ({"workload": {"concurrency": 1e5, "session": {"turns": 2000}}}, "about 200,000,000"),
+        ({"workload": {"concurrency": 1e5, "session": {"turns": 200}}}, "turns is 20,000,000"),
         (
             {"workload": {"rate": 1, "session": {"turns": {"mean": 9, "sd": 1e7}}}},
             "turns is above the limit",
@@ -139,6 +141,13 @@ SCALING = {"max_replicas": 10_000, "queue_length": 1}
 def test_totals_are_limited(keys, words):
     with pytest.raises(dryserve.InputError, match=words):
         load(scenario() | keys)
+
+
+def test_the_docs_give_every_limit_and_its_value():
+    rows = re.findall(r"\| ([\d,]+) \| `(\w+)` \|", (ROOT / "docs/limits.md").read_text("utf-8"))
+    constants = {name: value for name, value in vars(limits).items() if name.isupper()}
+    constants["MOST_RATES"] = MOST_RATES
+    assert {name: int(value.replace(",", "")) for value, name in rows} == constants
 
 
 def test_a_total_may_reach_its_limit():

@@ -28,6 +28,7 @@ MAX_POOLS = 256
 MAX_BANDS = 1000
 MAX_SPIKES = 1000
 MAX_CLIENTS = 1_000_000
+MAX_OPENING_TURNS = 10_000_000  # Each client draws its first session whole, at the start.
 MAX_RANKS = 100_000  # Replicas, each times its dp.
 MAX_LULLED_CYCLES = 10_000
 MAX_SCALING_PERIODS = 10_000_000

@@ -113,8 +113,8 @@ def test_a_write_that_stops_leaves_the_earlier_file_and_nothing_else(tmp_path):
 
 
 def test_only_one_module_writes_a_users_files():
-    """The others are run by `make`, to refresh the package's own data."""
+    """Scripts aside, which `make` runs to refresh the project's own files."""
     writes = re.compile(r"\.write_(text|bytes)\(|open\([^)]*\"[wax]b?\"")
-    source = ROOT / "src" / "dryserve"
-    found = {path.name for path in source.rglob("*.py") if writes.search(path.read_text("utf-8"))}
-    assert found == {"output.py", "fit.py", "sweeps.py"}
+    texts = {path: path.read_text("utf-8") for path in (ROOT / "src").rglob("*.py")}
+    found = [p.name for p, text in texts.items() if writes.search(text) and "__main__" not in text]
+    assert found == ["output.py"]

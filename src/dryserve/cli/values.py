@@ -56,7 +56,9 @@ def values_of(key: str, text: str) -> list[Any]:
             raise InputError(f"{key} has too many values: the limit is {MAX_POINTS:,}.")
     for value, count in Counter(map(repr, values)).most_common(1):
         if count > 1:
-            raise InputError(f"{key} lists {value} twice. Commas part values, not thousands.")
+            raise InputError(
+                f"{key} lists {value} twice. Commas part values, not thousands or decimals."
+            )
     return values
 
 
@@ -72,7 +74,10 @@ def rates_of(key: str, text: str) -> object:
     if match := re.fullmatch(_RANGE, text.strip()):
         return dict(zip(("min", "max"), map(float, match.groups()), strict=True))
     if ".." in text or not text.strip():
-        raise InputError(f"{key} is {quoted(text)}. Give a range or a list: 0.01..50 or 1,5,20.")
+        cure = " Decimals take a point." * ("," in text)
+        raise InputError(
+            f"{key} is {quoted(text)}. Give a range or a list: 0.01..50 or 1,5,20.{cure}"
+        )
     return values_of(key, text)
 
 

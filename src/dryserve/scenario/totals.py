@@ -4,7 +4,7 @@ import math
 
 from dryserve import limits
 from dryserve.errors import InputError
-from dryserve.scenario.schema import Lengths, Scenario, Search, Workload
+from dryserve.scenario.schema import Scenario, Search, Workload
 from dryserve.scenario.sending import DEFAULT_REQUESTS, spiked_rates
 
 
@@ -23,6 +23,8 @@ def check_totals(scenario: Scenario) -> None:
     streams, pools = scenario.streams(), scenario.pools()
     clients = sum(stream.concurrency or 0 for _, stream in streams)
     _at_most(limits.MAX_CLIENTS, clients, "workload has a concurrency of {} in all")
+    turns = sum((stream.concurrency or 0) * _turns(stream) for _, stream in streams)
+    _at_most(limits.MAX_OPENING_TURNS, turns, "workload's concurrency times session.turns is {}")
     requests = [_requests(stream) for _, stream in streams]
     for (place, stream), own in zip(streams, requests, strict=True):
         _at_most(limits.MAX_REQUESTS, own, f"{place} would send about {{}} requests")
@@ -59,15 +61,15 @@ def _requests(stream: Workload) -> float:
     started = sum(stage.rate * stage.duration_s for stage in stream.stages or ())
     if stream.rate and stream.duration_s:
         started = sum(rate * (end_s - start_s) for rate, start_s, end_s in spiked_rates(stream))
-    if stream.session:  # Every client's first session is drawn whole at the start.
-        started = (started or stream.concurrency or 0) * _mean(stream.session.turns)
-    return max(started, stream.requests or 0)
+    return max(started * _turns(stream), stream.requests or 0)
 
 
-def _mean(draw: int | Lengths) -> float:
-    if isinstance(draw, int):
-        return draw
-    return draw.mean or ((draw.min or 0) + (draw.max or 0)) / 2
+def _turns(stream: Workload) -> float:
+    """Of a session, on average."""
+    turns = stream.session.turns if stream.session else 1
+    if isinstance(turns, int):
+        return turns
+    return turns.mean or ((turns.min or 0) + (turns.max or 0)) / 2
 
 
 def _lulled_cycles(stream: Workload) -> float:
