@@ -41,6 +41,8 @@ def checked_keys(data: object, place: str = "") -> object:
     """A copy without the keys that are set to null. Refuses a key that the schema lacks."""
     schema_key = _schema_key(place)
     kinds = _kinds(schema_key)
+    if isinstance(data, str) and schema_key not in _ANY_BYTES and inspect.AnyType not in kinds:
+        check_letters(data, place)
     if inspect.AnyType in kinds or inspect.DictType in kinds:
         return data  # A policy, whose keys depend on its name.
     if isinstance(data, list):
@@ -51,8 +53,6 @@ def checked_keys(data: object, place: str = "") -> object:
             if not str(name).isidentifier() or _schema_key(key) not in _types():
                 raise InputError(f"{key} is not a key.{_hint(str(name), schema_key)}")
         return {name: checked_keys(v, keys[name]) for name, v in data.items() if v is not None}
-    if isinstance(data, str) and schema_key not in _ANY_BYTES:
-        check_letters(data, place)
     if inspect.IntType in kinds and isinstance(data, str) and _MAYBE_THOUSANDS.fullmatch(data):
         raise InputError(f"{place} is {data}: write {data[:-4]} or {data.replace('.', '')}.")
     return data
