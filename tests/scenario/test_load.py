@@ -172,6 +172,7 @@ def test_other_sources_are_refused(tmp_path):
     assert "No such file" in message(tmp_path / "absent.yaml")
     assert "not a file's name" in message("a\0b")
     assert "seed has '\\udce9'" in message(scenario(seed="\udce9"))
-    assert "not valid Unicode" in message(scenario(gateway={"scorers": "\udce9"}))
+    for key in ("scorers", "filters"):
+        assert "not valid Unicode" in message(scenario(gateway={key: "\udce9"}))
     assert "not 5" in message(5)
     assert "model is missing" in message({})

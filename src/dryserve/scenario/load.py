@@ -29,6 +29,8 @@ def load(source: ScenarioSource, overrides: Iterable[tuple[str, object]] = ()) -
         scenario = msgspec.convert(data, Scenario, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(explain(str(error), data)) from None
+    except UnicodeEncodeError as error:  # Text, where a list of policies belongs.
+        raise InputError(f"{quoted(error.object)} is not valid Unicode.") from None
     check(scenario)
     return scenario
 
