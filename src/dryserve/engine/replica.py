@@ -5,6 +5,7 @@ from collections import deque
 from mypy_extensions import i64
 
 from dryserve.engine.batch import Batch
+from dryserve.engine.bookkeeping import note_contention, note_step, step_record
 from dryserve.engine.connector import Connector
 from dryserve.engine.graphs import padding_tables
 from dryserve.engine.host import Host, HostCosts, overlapped_us
@@ -14,10 +15,10 @@ from dryserve.engine.scheduler import Scheduler
 from dryserve.engine.sequence import Sequence
 from dryserve.engine.settings import EngineSettings
 from dryserve.engine.stages import Stages
-from dryserve.engine.tally import Step, Tally
+from dryserve.engine.tally import Tally
 from dryserve.hardware.gpu.constants import constants
 from dryserve.hardware.gpu.step_time import launched_in
-from dryserve.hardware.step import HOST_CPU, INTERCONNECT, MEMORY_BANDWIDTH, BatchShape, Timer
+from dryserve.hardware.step import HOST_CPU, INTERCONNECT, BatchShape, Timer
 from dryserve.workload.request import NEVER, TOO_LONG, Request
 
 
@@ -215,12 +216,12 @@ class Replica(Service):
         batch.end_us = stages.run(start_us, device_us + logits_us, head_s)
         # The time since the step before it left, or since the replica was idle.
         spent_us = batch.end_us - max(due_us, self._latest_end_us)
-        self._note(batch, limit, spent_us)
+        note_step(tally, batch, limit, spent_us)
         if not threads.cores.are_quiet:
-            self._note_contention(start_us, spent_us, gap_us + stalled_us + logits_us)
+            note_contention(tally, threads, start_us, spent_us, gap_us + stalled_us + logits_us)
         self._latest_end_us = batch.end_us
         if tally.steps is not None:
-            step = self._step_record(batch, limit, start_us)
+            step = step_record(self.scheduler, batch, limit, start_us)
             step.scheduled_us, step.prepared_us, step.stream_us = now_us, prepared_us, stream_us
             step.gap_us, step.stalled_us, step.logits_us = gap_us, stalled_us + logits_us, logits_us
             tally.steps.append(step)
@@ -252,31 +253,3 @@ class Replica(Service):
         if self.reach:
             batch.measure_local(self.reach, self.timer.chunked)
         return batch.shape
-
-    def _note(self, batch: Batch, limit: i64, spent_us: i64) -> None:
-        tally, shape = self.tally, batch.shape
-        if shape.prefills:
-            tally.by_limit[limit].with_prefill_us += spent_us
-        else:
-            tally.by_limit[limit].decode_only_us += spent_us
-        # Spending the whole budget is no loss in a step whose time grows with its tokens.
-        budget_binds = not batch.budget and limit in (MEMORY_BANDWIDTH, HOST_CPU)
-        if batch.short_of_blocks:
-            tally.short_of_blocks_us += spent_us
-        elif batch.short_of_slots or budget_binds:
-            tally.batch_full_us += spent_us
-
-    def _note_contention(self, start_us: i64, spent_us: i64, waited_us: i64) -> None:
-        tally, threads = self.tally, self.threads
-        tally.unspun_us += float(spent_us) * (1 - 1 / threads.engine.turns)
-        if threads.cores.neighbours_at(start_us):
-            tally.crowded_us += spent_us
-            tally.crowded_wait_us += waited_us
-
-    def _step_record(self, batch: Batch, limit: i64, start_us: i64) -> Step:
-        step = Step(batch.shape, limit, start_us, batch.end_us)
-        step.graph_tokens = batch.graph_tokens
-        step.waiting = self.scheduler.waiting_count
-        step.preempted = len(batch.preempted)
-        step.kv_usage = self.scheduler.kv_usage()
-        return step
