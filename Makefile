@@ -2,44 +2,35 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+# Python compiles what it imports, which is a small part of these packages.
+INSTALL := $(PIP) install --no-compile -c constraints.txt
 
 # Contents, not dates: a deleted file, a checkout or a new compiler must all cause a rebuild.
 FINGERPRINT := { find src/dryserve -type f ! -name '*.pyc' -exec cksum {} + | sort; \
 	cksum pyproject.toml setup.py constraints.txt; \
 	echo "$$CC"; command -v cc gcc clang; $(BIN)/python --version; }
 
-.PHONY: demo test lint bench bench-against bench-cluster bench-plan bench-break-even bench-sharing bench-serve bench-calibrate fit sweeps build clean
+BENCHMARKS := $(addprefix bench-,against cluster scale trace plan break-even sharing serve)
+.PHONY: demo test test-all lint bench $(BENCHMARKS) bench-calibrate fit sweeps build wheel packages clean
 
 demo: build
 	$(BIN)/dryserve plan examples/plans/support.yaml --html plan.html
 
 test: build
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal -m 'not slow' $(ARGS)
+
+test-all:
+	$(MAKE) test ARGS="-m '' $(ARGS)"
 
 bench: build
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
-bench-against: build
-	$(BIN)/python benchmarks/against.py $(ARGS)
-
-bench-cluster: build
-	$(BIN)/python benchmarks/cluster.py $(ARGS)
-
-bench-plan: build
-	$(BIN)/python benchmarks/plan.py $(ARGS)
-
-bench-break-even: build
-	$(BIN)/python benchmarks/break_even.py $(ARGS)
-
-bench-sharing: build
-	$(BIN)/python benchmarks/sharing.py $(ARGS)
-
-bench-serve: build
-	$(BIN)/python benchmarks/serve.py $(ARGS)
+$(BENCHMARKS): bench-%: build
+	$(BIN)/python benchmarks/$(subst -,_,$*).py $(ARGS)
 
 bench-calibrate: build
-	$(PIP) gguf
+	$(INSTALL) gguf
 	PYTHONPATH=tests $(BIN)/python benchmarks/calibrate.py $(ARGS)
 
 fit: build
@@ -49,7 +40,7 @@ sweeps: build
 	$(BIN)/python -m dryserve.calibration.sweeps $(ARGS)
 
 lint: build
-	$(PIP) import-linter mypy ruff scipy-stubs types-PyYAML
+	$(INSTALL) import-linter mypy ruff scipy-stubs types-PyYAML
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy src
@@ -62,11 +53,23 @@ build:
 		$(PYTHON) -m venv --clear $(VENV); }
 	@$(FINGERPRINT) > $(VENV)/sources.now
 	@cmp -s $(VENV)/sources.now $(VENV)/sources.built || { \
-		echo "Building dryserve, which takes two or three minutes..." && \
+		echo "Building dryserve, which takes a minute or two..." && \
 		rm -f $(VENV)/sources.built && \
-		$(PIP) '.[fit,test]' && \
+		$(MAKE) --silent -j 2 wheel packages && \
+		$(PIP) install --no-deps --force-reinstall $(VENV)/wheel/*.whl && \
 		$(BIN)/dryserve --version | tee $(VENV)/version && \
 		if grep -q compiled $(VENV)/version; then cp $(VENV)/sources.now $(VENV)/sources.built; fi; }
+
+# The two halves of a build, which run side by side.
+wheel:
+	rm -rf $(VENV)/wheel
+	$(PIP) wheel --no-deps --wheel-dir $(VENV)/wheel .
+
+packages:
+	$(BIN)/python -c 'import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
+		extras = project["optional-dependencies"]; \
+		print(*project["dependencies"], *extras["fit"], *extras["test"], sep="\n")' > $(VENV)/packages.txt
+	$(INSTALL) -r $(VENV)/packages.txt
 
 clean:
 	rm -rf $(VENV) build dist plan.html src/*.egg-info
