@@ -40,6 +40,7 @@ _COMMANDS = {
     "schema": (schema, "Print the JSON Schema of a scenario, for editors."),
     "completion": (completion, "Print a script that lets a shell complete these commands."),
 }
+_LONG_DASHES = "\N{EN DASH}\N{EM DASH}"  # What a word processor makes of "--".
 _BAD_INPUT = 2
 _PIPE_CLOSED = 141
 
@@ -59,6 +60,9 @@ def main() -> None:
             sys.exit(status)
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
+        sys.exit(_BAD_INPUT)
+    except MemoryError:
+        print("Error: Out of memory. A run keeps every request, so try fewer.", file=sys.stderr)
         sys.exit(_BAD_INPUT)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
@@ -98,6 +102,12 @@ def parsers(
 
 def _dispatch() -> int:
     parser, commands = parsers(sys.argv)  # The other commands' flags would only cost start-up.
+    for word in sys.argv[1:]:
+        flag = "--" + word.lstrip(_LONG_DASHES + "-").partition("=")[0]
+        if word.startswith(tuple(_LONG_DASHES)) and any(
+            f"{flag} " in command.format_help() for command in commands.values()
+        ):
+            raise InputError(f"{word} starts with a long dash. Type {flag}, with two hyphens.")
     args, unknown = parser.parse_known_args()
     if unknown:
         command = commands.get(args.command, parser)

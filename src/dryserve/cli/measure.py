@@ -16,6 +16,7 @@ from dryserve.cli.output import check_not_streams, check_outputs, write_text, wr
 from dryserve.cli.scenario_flags import add_scenario_flags, input_files, keys_from
 from dryserve.cli.values import by_key, values_of
 from dryserve.errors import InputError, quoted
+from dryserve.scenario.totals import check_points
 
 _NOT_SERVED = 1
 # They hold the load, and how it is timed.
@@ -130,6 +131,7 @@ def _points(assignments: list[str]) -> list[dict[str, object]]:
     for key in vary:
         if not key.startswith(("workload", "seed")):
             raise InputError(f"--vary {key}: a client can vary only the workload and the seed.")
+    check_points([len(values) for values in vary.values()])
     combinations = product(*vary.values()) if vary else ()
     return [dict(zip(vary, values, strict=True)) for values in combinations]
 

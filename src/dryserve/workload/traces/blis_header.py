@@ -3,15 +3,14 @@
 from pathlib import Path
 
 from dryserve.errors import InputError, quoted
+from dryserve.scenario.files import headers_beside
 from dryserve.scenario.syntax import parse
 from dryserve.textfile import read_text
 
 
 def check_header(trace: Path) -> list[str]:
     """Warnings. A trace without its header is read by its column names alone."""
-    stem = Path(trace.name.removesuffix(".gz")).stem
-    beside = (trace.with_name(stem + suffix) for suffix in (".yaml", ".yml"))
-    path = next((path for path in beside if path.is_file()), None)
+    path = next((path for path in headers_beside(trace) if path.is_file()), None)
     header = parse(read_text(path), str(path)) if path else None
     if not isinstance(header, dict) or "trace_version" not in header:
         return []
@@ -23,7 +22,7 @@ def check_header(trace: Path) -> list[str]:
     if header.get("session_context_growth"):
         raise InputError(
             f"{path} sets session_context_growth, so each row holds only a turn's new tokens. "
-            "dryserve does not model sessions yet."
+            "Export it with whole prompts, or describe the sessions with workload.session."
         )
     warm_up = str(header.get("warm_up_requests", 0))
     return [] if warm_up == "0" else [f"its {warm_up} warm-up requests count in the results"]
