@@ -20,8 +20,8 @@ _MARKS = [bytes([byte]) for byte in b"\"',;:.-#[]{}\\ \t\r\n\0\xff"] + [b"e9", b
 
 
 def examples(count):
-    """DRYSERVE_FUZZ_TIMES multiplies them, for a long search."""
-    return settings(max_examples=count * int(os.environ.get("DRYSERVE_FUZZ_TIMES", 1)))
+    """DRYSERVE_FUZZ multiplies them, for a long search."""
+    return settings(max_examples=count * int(os.environ.get("DRYSERVE_FUZZ", 1)))
 
 
 def _places(value):
@@ -69,13 +69,14 @@ def expanding(start, repeated, mib, end=""):
     return gzip.compress(start.encode()) + middle * mib + gzip.compress(end.encode())
 
 
-def refusal_under_caps(*args, mib=1024, cpu_s=20):
+def refusal_under_caps(*args, mib=1024, cpu_s=20, cwd=None):
     def cap():
         resource.setrlimit(resource.RLIMIT_CPU, (cpu_s, cpu_s))
         if sys.platform == "linux":  # macOS has no cap on memory.
             resource.setrlimit(resource.RLIMIT_AS, (mib * 2**20, mib * 2**20))
 
     command = [sys.executable, "-m", "dryserve", *map(str, args)]
-    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=cap)
-    assert done.returncode == 2, done.stderr[-2000:]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, preexec_fn=cap)
+    outcome = (done.returncode, done.stdout, done.stderr.count("Error: "))
+    assert outcome == (2, "", 1), done.stderr[-2000:]
     return done.stderr

@@ -4,11 +4,10 @@ import gzip
 import json
 import os
 import re
-import resource
-import subprocess
 import sys
 
 import pytest
+from damage import refusal_under_caps
 
 import dryserve
 from dryserve import limits, textfile
@@ -21,15 +20,6 @@ from support import LLAMA_8B, ROOT, scenario
 
 BASE = ("--model", LLAMA_8B, "--device", "H100-SXM", "--rate", "1")
 KIND = "kind: EndpointPickerConfig\n"
-
-
-def capped(*args, cwd):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_AS, (2**29, 2**29))
-        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
-
-    command = [sys.executable, "-m", "dryserve", *args]
-    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, preexec_fn=cap)
 
 
 def laughs(first, form):
@@ -68,6 +58,7 @@ MANY = ",".join(f"{n}..{n + 99_999}" for n in range(0, 10**9, 10**6))
         (["simulate", *BASE, "--duration-s", "1e9"], "about 1,000,000,000 requests; the limit"),
         (["simulate", *BASE, "--replicas", "1e8"], "at most 10,000"),
         (["simulate", *BASE[:4], "--concurrency", "1e8", "--requests", "1e8"], "of 100,000,000"),
+        (["simulate", *BASE[:4], "\N{EN DASH}rate", "1"], "long dash. Type --rate"),
         (["sweep", *BASE, "--vary", f"seed={MANY}"], "seed has too many values"),
         (
             ["sweep", *BASE, "--vary", "seed=1..9999", "--vary", "workload.rate=1..9999"],
@@ -79,9 +70,14 @@ MANY = ",".join(f"{n}..{n + 99_999}" for n in range(0, 10**9, 10**6))
 def test_the_command_refuses_under_a_cap_on_memory_and_time(tmp_path, args, words):
     for name in FILES.keys() & args:
         (tmp_path / name).write_bytes(FILES[name]())
-    done = capped(*args, cwd=tmp_path)
-    assert (done.returncode, done.stdout, done.stderr.count("Error: ")) == (2, "", 1)
-    assert words in done.stderr
+    assert words in refusal_under_caps(*args, mib=512, cpu_s=10, cwd=tmp_path)
+
+
+def test_running_out_of_memory_is_one_message():
+    if sys.platform != "linux":
+        pytest.skip("needs a cap on memory")
+    flags = ["--concurrency", "1e6", "--requests", "1e6"]
+    assert "Out of memory" in refusal_under_caps("simulate", *BASE[:4], *flags, mib=150)
 
 
 def spike(factor, duration_s=100):

@@ -130,8 +130,9 @@ def test_the_capacity_of_a_split_is_that_of_its_weaker_side():
         )
         return dryserve.capacity(asked, processes=1).rate
 
-    assert rate(1, 2) == pytest.approx(rate(1, 1), rel=0.05)
-    assert rate(2, 1) == pytest.approx(2 * rate(1, 1), rel=0.1)
+    one_each = rate(1, 1)
+    assert rate(1, 2) == pytest.approx(one_each, rel=0.05)
+    assert rate(2, 1) == pytest.approx(2 * one_each, rel=0.1)
 
 
 def test_the_terminal_and_the_page_show_both_pools(tmp_path):
