@@ -35,7 +35,7 @@ class Cruise:
         self.members: i64 = 0
         self._steps: i64 = 0
         self._context: i64 = 0  # The members' computed tokens.
-        self._next_leave: i64 = NEVER  # No member's `leaves_at` is earlier.
+        self._leavers: list[Sequence] = []  # The members, with the next to leave last.
         self._needing = [0] * pool.block_size  # How many need a block, by the step's place.
         self._place: i64 = 0
         self._streams: list[_Stream] = []
@@ -61,8 +61,8 @@ class Cruise:
             self._context += self.members
             batch.budget -= self.members
             batch.shape.add_decodes(self.members, self._context)
-            if self._steps >= self._next_leave:
-                self._leave_if_last()
+            while self.members and self._leavers[-1].leaves_at == self._steps:
+                self._leave(self._leavers.pop())  # That was its last token.
         return self.front
 
     def apply(self, batch: Batch, now_us: i64) -> None:
@@ -94,24 +94,28 @@ class Cruise:
         if self._latest is not None:
             take_out(self._latest.sequences, sequence)
         sequence.leaves_at = self._steps + sequence.final_length - 1 - computed
-        self._next_leave = min(self._next_leave, sequence.leaves_at)
+        self._line_up(sequence)
         self._count(sequence, 1)
         return True
 
     def _shorten(self) -> None:
         self.front -= 1
-        if self.running[self.front].leaves_at != NEVER:
-            self._leave(self.running[self.front])
+        sequence = self.running[self.front]
+        if sequence.leaves_at != NEVER:
+            take_out(self._leavers, sequence)
+            self._leave(sequence)
 
-    def _leave_if_last(self) -> None:
-        """Those whose last token has been scheduled, in the order that they will finish."""
-        earliest: i64 = NEVER
-        for sequence in self.running:
-            if sequence.leaves_at == self._steps:
-                self._leave(sequence)
-            elif sequence.leaves_at < earliest:
-                earliest = sequence.leaves_at
-        self._next_leave = earliest
+    def _line_up(self, sequence: Sequence) -> None:
+        """Behind those that leave at the same step, since they must finish in their order."""
+        leavers = self._leavers
+        low, high = i64(0), i64(len(leavers))
+        while low < high:
+            middle = (low + high) >> 1
+            if leavers[middle].leaves_at > sequence.leaves_at:
+                low = middle + 1
+            else:
+                high = middle
+        leavers.insert(low, sequence)
 
     def _leave(self, sequence: Sequence) -> None:
         size = self.pool.block_size
@@ -133,8 +137,8 @@ class Cruise:
     def _count(self, sequence: Sequence, sign: i64) -> None:
         self.members += sign
         self._context += sign * sequence.computed
-        steps_to_block = sequence.slots - sequence.computed
-        self._needing[(self._place + steps_to_block) % self.pool.block_size] += int(sign)
+        place = (self._place + sequence.slots - sequence.computed) % self.pool.block_size
+        self._needing[place] = self._needing[place] + int(sign)
         stream = self._stream_of(sequence.gaps)
         stream.members += sign
         if not stream.members:

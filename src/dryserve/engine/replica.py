@@ -142,7 +142,10 @@ class Replica(Service):
         place = len(inbox)
         while place and inbox[place - 1].ready_us > ready_us:  # Another API process was slower.
             place -= 1
-        inbox.insert(place, sequence)
+        if place == len(inbox):
+            inbox.append(sequence)
+        else:
+            inbox.insert(place, sequence)
         self._inbox_us = min(self._inbox_us, ready_us)
         if self._idle_since_us != NEVER:
             self.wake_us = min(self.wake_us, self._inbox_us)

@@ -35,8 +35,9 @@ class Gaps:
         """In order of the gaps."""
         self._count(self.latest_us, self.repeats)
         self.repeats = 0
-        short = {gap_us: count for gap_us, count in enumerate(self._short) if count}
-        return short | {gap_us: count for gap_us, count in sorted(self._long.items()) if count}
+        counts = {gap_us: count for gap_us, count in enumerate(self._short) if count}
+        counts.update({gap_us: count for gap_us, count in sorted(self._long.items()) if count})
+        return counts
 
     def count_over(self, limit_us: int) -> int:
         """Without the latest repeats."""
@@ -54,7 +55,7 @@ class Gaps:
             return
         if gap_us >= len(self._short):
             self._short.extend([0] * (gap_us + 1 - len(self._short)))
-        self._short[gap_us] += int(times)
+        self._short[gap_us] = self._short[gap_us] + int(times)  # Compiled, `+=` is slower.
 
 
 @mypyc_attr(acyclic=True)

@@ -59,8 +59,9 @@ def _counted(tables: list[dict[int, int]]) -> Samples:
     ends: list[int] = []
     seen = total = 0
     for value in sorted(counts):
-        seen += counts[value]
-        total += counts[value] * value
+        count = counts[value]
+        seen += count
+        total += count * value
         values.append(float(value))
         ends.append(seen)
     return Samples(values, ends, float(total))
