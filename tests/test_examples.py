@@ -19,6 +19,7 @@ def cells(start):
     return re.search(rf"^\| {start} .*", PAGE, re.M)[0].strip("| ").split(" | ")
 
 
+@pytest.mark.slow
 def test_chat_leaves_cpus_for_a_gpu_where_the_page_says():
     """Of the devices that the whole example tries, the two that meet there."""
     keys = {"devices": ["Xeon-6975P-C", "L4"], "pp": [1], "rates": [0.01, 0.1, 0.2]}

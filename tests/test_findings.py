@@ -32,6 +32,7 @@ def test_disaggregation(row, changes):
     assert_row("disaggregation", row, *tails, result.bottleneck)
 
 
+@pytest.mark.slow
 def test_the_plan_for_long_prompts():
     plan = dryserve.plan(ROOT / "examples" / "plans" / "long_prompts.yaml")
     assert ([side.replicas for side in plan.best.sides], plan.splitting.mixed.gpus) == ([5, 3], 9)

@@ -66,6 +66,7 @@ def test_a_plan_says_whether_it_survives_slower_steps(limit_ms, survives):
 
 
 @pytest.mark.parametrize("routing", [None, "round-robin"])
+@pytest.mark.slow
 def test_one_command_gives_the_highest_rate_and_what_binds(routing, tmp_path):
     """https://github.com/inference-sim/inference-sim/issues/1297"""
     asked = scenario(

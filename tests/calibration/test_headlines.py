@@ -9,7 +9,10 @@ from dryserve.cli.build import COMPILED
 
 from support import ROOT, command
 
-pytestmark = pytest.mark.skipif(not COMPILED, reason="replaying every run needs the compiled build")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not COMPILED, reason="replaying every run needs the compiled build"),
+]
 
 # Where each is in `validate --json`, its runs, and the median error in percent that it may reach:
 # today's, plus 0.2. Lower a limit when its error falls; raise none.

@@ -201,7 +201,8 @@ def test_a_host_that_cannot_keep_up_is_named_though_the_batch_is_full():
 )
 def test_blink_is_advised_only_where_it_would_be_accepted(keys, suits):
     remedy = simulate(FEW, host={"cores": 16, "neighbours": 128}, **keys).host.remedy
-    assert remedy.endswith("or use control: blink." if suits else "or move the neighbours away.")
+    blink = "or use control: blink (a research prototype)."
+    assert (blink if suits else "or move the neighbours away.") in remedy
 
 
 def test_a_seed_fixes_the_turns():

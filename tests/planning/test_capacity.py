@@ -85,6 +85,7 @@ def test_a_closed_loop_gets_a_number_of_clients():
         capacity({"concurrency": 2}, None)
 
 
+@pytest.mark.slow
 def test_streams_keep_their_mix_and_the_strictest_binds():
     strict = SHORT | {"name": "chat", "rate": 1, "slo": {"ttft_p90_ms": 60}}
     found = capacity([strict, SHORT | {"name": "batch", "rate": 3}], {"e2e_p90_ms": 60_000})

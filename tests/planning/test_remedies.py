@@ -69,6 +69,7 @@ def test_no_cheaper_number_of_added_cores_holds():
         assert not all(holds(found.scenario, seed=seed, **keys) for seed in range(4)), keys
 
 
+@pytest.mark.slow
 def test_a_remedy_costs_what_a_plan_with_it_alone_does():
     def of_example(*changes):
         few = [("search.tp", [1, 2]), ("search.devices", ["H100-SXM", "A100-SXM-80GB"])]

@@ -51,6 +51,7 @@ def cheapest_pair(workload, slo):
         ({"concurrency": 48, "input_tokens": 3000, "output_tokens": 50}, {"e2e_p50_ms": 1200}),
     ],
 )
+@pytest.mark.slow
 def test_the_ratio_is_that_of_the_cheapest_of_all_pairs(workload, slo):
     best = planned(workload, slo, FIXED | {"roles": ["split"]}).best
     assert [side.role for side in best.sides] == ["prefill", "decode"]
@@ -123,6 +124,7 @@ def test_a_split_scenario_can_be_planned_if_its_pools_agree():
         dryserve.plan(given, processes=1)
 
 
+@pytest.mark.slow
 def test_the_capacity_of_a_split_is_that_of_its_weaker_side():
     def rate(prefills, decodes):
         asked = split(
@@ -135,6 +137,7 @@ def test_the_capacity_of_a_split_is_that_of_its_weaker_side():
     assert rate(2, 1) == pytest.approx(2 * one_each, rel=0.1)
 
 
+@pytest.mark.slow
 def test_the_terminal_and_the_page_show_both_pools(tmp_path):
     page = tmp_path / "plan.html"
     example = ROOT / "examples" / "plans" / "long_prompts.yaml"
@@ -154,6 +157,7 @@ def test_a_model_that_no_node_holds_gets_two():
     assert planned(workload, {}, search | {"max_nodes": 1}, **keys).best is None
 
 
+@pytest.mark.slow
 def test_ranks_are_tried_for_a_latent_cache():
     workload = {"rate": 12, "input_tokens": 1024, "output_tokens": 256}
     search = {"devices": ["H200"], "pp": [1], "roles": ["mixed"]}

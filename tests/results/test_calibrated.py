@@ -12,6 +12,7 @@ from dryserve.engine.any_server import start_any_server
 from dryserve.engine.calibrated import with_factors
 from dryserve.hardware.gpu.constants import constants
 from dryserve.planning.brief import brief_of
+from dryserve.report.findings import plan_findings
 from dryserve.scenario.factors import LEAST_FACTOR, RATES, Factors
 from dryserve.scenario.load import load
 
@@ -132,6 +133,14 @@ def test_a_plan_buys_for_the_calibrated_speed():
     slower = dryserve.plan(keys | {"deployment": {"calibration": STORED}}, processes=1).best
     assert slower.result.cost.usd_per_hour > usual.result.cost.usd_per_hour
     assert dryserve.simulate(slower.scenario).e2e_ms == slower.result.e2e_ms
+
+
+def test_a_plan_that_leaves_the_calibrated_device_names_it():
+    workload = INSIDE | {"rate": 20, "concurrency": None}
+    keys = scenario(workload, calibration=STORED) | {"slo": {"ttft_p90_ms": 900}}
+    keys["search"] = {"devices": ["H100-SXM", "L40S"], "tp": [1], "pp": [1], "roles": ["mixed"]}
+    findings = plan_findings(dryserve.plan(keys, processes=1))
+    assert "Your calibration covers 1 replica of 1 x H100-SXM" in findings["Better backed"]
 
 
 def test_the_file_is_found_beside_the_scenario(tmp_path):

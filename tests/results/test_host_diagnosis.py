@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import simulate
+from support import refusal, simulate
 
 CHAT = {"rate": 8, "duration_s": 300, "input_tokens": 1019, "output_tokens": 463}
 CLIENTS = {"concurrency": 64, "requests": 256, "input_tokens": 1019, "output_tokens": 463}
@@ -93,3 +93,28 @@ def test_neighbours_who_break_only_the_tail_still_get_a_remedy():
     assert (quiet.slo.met, quiet.host.remedy, crowded.slo.met) == (True, None, False)
     assert crowded.host.gpu_wait_share < 0.25
     assert "reserved_cores" in crowded.host.remedy
+
+
+def test_a_batch_that_a_crowded_host_fills_is_not_blamed():
+    def run(host, **keys):
+        return simulate({"concurrency": 64}, host={"neighbours": 8} | host, **keys)
+
+    crowded = run({"cores": 2})
+    assert 0.25 < crowded.host.gpu_wait_share < 0.5
+    assert crowded.bottleneck == "host-cpu"
+    assert rate(run({"cores": 2}, max_num_batched_tokens=32_768)) < 1.1 * rate(crowded)
+    assert rate(run({"cores": 5, "reserved_cores": 3})) > 1.5 * rate(crowded)
+
+
+def test_smaller_steps_are_offered_where_the_waits_are_for_launches_and_they_help():
+    def run(**keys):
+        return simulate({"rate": 10}, host={"cores": 2, "neighbours": 8}, **keys)
+
+    large, small = run(), run(max_num_batched_tokens=512)
+    assert "max_num_batched_tokens at 512" in large.host.remedy
+    assert "max_num_batched_tokens" not in (small.host.remedy or "")
+    assert small.tpot_ms.p99 < large.tpot_ms.p99 / 2
+
+
+def test_a_cpu_devices_cores_on_a_gpu_point_to_the_hosts():
+    assert "set deployment.host.cores (--host-cores)" in refusal(cpu={"cores": 2})

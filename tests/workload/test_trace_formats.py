@@ -199,3 +199,17 @@ def test_a_replay_warns_that_a_runs_adapters_are_not_kept(tmp_path, lora):
         write_requests_csv(requests, file)
     _, warnings = drawn({"trace": file.name})
     assert ["lora_adapter is not replayed" in each for each in warnings] == [True] * bool(lora)
+
+
+def test_a_gateways_log_is_read_without_the_failures_that_have_no_lengths(trace):
+    header = "arrival_s,response_code,gen_ai.usage.input_tokens,usage.completion_tokens"
+    log = ["0,200,30,4", "1,429,,", "2,503,-,-", "3,error,9,0", "4,500,20,2", "5,200,10,1"]
+    requests, warnings = drawn(trace(header, *log))
+    assert rows(requests) == [(0, 30, 4), (4_000_000, 20, 2), (5_000_000, 10, 1)]
+    assert warnings == ["t.csv: rows with no output mark failures, and are left out: 3."]
+    assert "line 3" in refusal(trace(header, "0,200,30,4", "1,200,,"))
+
+
+def test_a_column_of_cached_tokens_is_not_passed_over_in_silence(trace):
+    _, (warning,) = drawn(trace("arrival_s,isl,osl,cached_tokens", "0,30,4,16"))
+    assert "cached_tokens is not used" in warning

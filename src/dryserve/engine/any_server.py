@@ -102,7 +102,11 @@ def _check_kind(keys: Deployment, device: Device, place: str) -> None:
     }
     for key, is_given in for_cpus.items():
         if is_given and not is_cpu:
-            raise InputError(f"{place}.{key} is modelled only on CPUs, and {device.name} is none.")
+            hint = f" For a GPU's host, set {place}.host.cores (--host-cores)."
+            raise InputError(
+                f"{place}.{key} is modelled only on CPUs, and {device.name} is none."
+                + hint * bool(key == "cpu" and isinstance(device, Gpu))
+            )
     unset = Engine()
     for_gpus = [f"engine.{k}" for k in HOST_FLAGS if getattr(engine, k) != getattr(unset, k)]
     for_gpus += ["host"] * (keys.host != HostKeys())

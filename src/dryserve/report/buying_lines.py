@@ -29,7 +29,7 @@ def buying_facts(result: Result) -> dict[str, str]:
 def _use(use: Utilisation, idle_share: float | None) -> str:
     if use.busy is None or use.capacity is None:
         return "never started"
-    line = f"{percent(use.capacity)} of capacity, busy {percent(use.busy)} of the time"
+    line = f"{percent(use.capacity)} of peak throughput, serving {percent(use.busy)} of the time"
     return line if idle_share is None else f"{line}, {percent(idle_share)} of the bill idle"
 
 

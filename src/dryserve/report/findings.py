@@ -72,7 +72,7 @@ def plan_findings(plan: Plan) -> Findings:
         "Routing": _routing(plan),
         "Next cheaper": _fails(cheaper, fewer),
         "One fewer": _fails(fewer, cheaper) * (fewer != cheaper),
-        "Validated": _cheapest_validated(plan),
+        "Better backed": _cheapest_validated(plan),
         "Confirmed": _confirmed(best.seeds, best.result),
     }
     return {label: f"{text}." for label, text in findings.items() if text}
@@ -248,14 +248,19 @@ def _slower_steps(plan: Plan) -> str:
     for other in plan.candidates:
         if other.label == slower.instead:
             remedy += f". {priced(other)}, would {'too' if slower.replicas else 'survive them'}"
-    return f"It does not survive {steps}: {slower.why_not}. {remedy}"
+    ask = f"To plan for such steps, add --set deployment.slowdown={slower.slowdown:g}"
+    return f"It does not survive {steps}: {slower.why_not}. {remedy}. {ask}"
 
 
 def _cheapest_validated(plan: Plan) -> str:
-    found = next((one for one in plan.candidates if one.result.trust.level != "extrapolated"), None)
-    if found is None or found is plan.best:
-        return ""
-    return f"This plan is extrapolated. Measured runs back {priced(found)}"
+    leads = {
+        "calibrated": "This plan is not calibrated. Your calibration covers",
+        "validated": "This plan is extrapolated. Measured runs back",
+    }
+    for level, lead in leads.items():
+        if found := next((one for one in plan.candidates if one.result.trust.level == level), None):
+            return f"{lead} {priced(found)}" * (found is not plan.best)
+    return ""
 
 
 def _routing(plan: Plan) -> str:

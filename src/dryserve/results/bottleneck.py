@@ -11,6 +11,7 @@ _FRONT_END_SATURATED = 0.9  # Its share of the run.
 _LINK_SATURATED = 0.8
 _MOSTLY_IDLE = 0.5
 _HOST_DOMINATES = 0.5  # Of step time.
+_HOST_FILLS_BATCH = 0.25  # From this share on, a faster host does more than a larger batch.
 _SLOWED = 0.25  # The share of a host's busy time that a quiet reference core would not have needed.
 _QUEUE_MATTERS = 0.05  # The share of step time during which a limit kept a request waiting.
 _COMPUTE_DOMINATES = 2 / 3  # Past this share of step time, a larger batch would gain little.
@@ -44,7 +45,7 @@ def bottleneck(
         (sum(int(tally.batch_full_us) for tally in tallies), "batch-limit"),
     )
     if held_us > busy_us * _QUEUE_MATTERS and in_all[COMPUTE] < busy_us * _COMPUTE_DOMINATES:
-        return held_by
+        return "host-cpu" if waited_us > of_us * _HOST_FILLS_BATCH else held_by
     if is_idle:
         return "none"
     by_limit = in_prefills if troubles == {"ttft"} and any(in_prefills) else in_all

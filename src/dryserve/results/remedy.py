@@ -9,6 +9,7 @@ from dryserve.results.host_usage import HostUsage, ThreadUse
 
 _SATURATED = 0.8
 _QUEUES = 0.5  # Below this utilisation, a job seldom waits long for another.
+_GRAPH_TOKENS = 512
 _NOTABLE = 0.25  # Of a thread's busy time.
 _RELIES_ON_PREFIXES = 0.1  # Above this hit rate, Blink's lack of a prefix cache may cost more.
 
@@ -28,7 +29,9 @@ def remedy(usage: HostUsage, prefix_hit_rate: float) -> str:
     )
     own_work = _of_front_end(usage, culprit) if in_front else _of_engine(usage)
     suits_blink = prefix_hit_rate < _RELIES_ON_PREFIXES and _starts_on_blink(usage)
-    return _of_contention(usage, culprit, suits_blink) or own_work
+    if cure := _of_contention(usage, culprit, suits_blink):
+        return cure if in_front else cure + _smaller_steps(usage)
+    return own_work
 
 
 def _of_contention(usage: HostUsage, use: ThreadUse, suits_blink: bool) -> str:
@@ -39,7 +42,10 @@ def _of_contention(usage: HostUsage, use: ThreadUse, suits_blink: bool) -> str:
     wanted = int(costs.spinning_threads) + min(
         int(costs.intake_threads + costs.stream_threads), math.ceil(front_end) + 1
     )
-    away = ["move the neighbours away", *["use control: blink"] * suits_blink]
+    away = [
+        "move the neighbours away",
+        *["use control: blink (a research prototype)"] * suits_blink,
+    ]
     more = f" with {host}.cores above that" * (wanted >= machine.cores)
     reserve = f"Set {host}.reserved_cores to {wanted}{more}"
     # Neighbours who come for a short while hardly show in the whole run's busy time.
@@ -59,6 +65,17 @@ def _of_contention(usage: HostUsage, use: ThreadUse, suits_blink: bool) -> str:
             return f"The neighbours slow its cores. {_any_of(reserve, *away)}"
         return f"Its caches are polluted. {_any_of(f'Set {host}.cache_partitioning', *away)}"
     return ""
+
+
+def _smaller_steps(usage: HostUsage) -> str:
+    """It costs no money, and helps where the waits are for the kernels of large steps."""
+    settings = usage.pool.server.settings
+    has_graph = settings.name == "vllm" and not settings.enforce_eager
+    has_graph &= settings.max_num_seqs * 2 >= _GRAPH_TOKENS and not usage.pool.server.model.pooling
+    if not has_graph or 2 * usage.share("launch_wait_us") < usage.gpu_wait_share:
+        return ""
+    key = f"{usage.pool.place}.engine.max_num_batched_tokens"
+    return f" With {key} at {_GRAPH_TOKENS}, every step fits a CUDA graph and waits far less."
 
 
 def _starts_on_blink(usage: HostUsage) -> bool:

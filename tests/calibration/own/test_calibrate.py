@@ -95,6 +95,12 @@ def test_the_fit_stops_at_the_datasheet_and_says_so(tmp_path):
     assert any("memory factor stops at the datasheet" in text for text in report.warnings)
 
 
+@pytest.mark.parametrize(("times", "is_doubted"), [(1.5, False), (6, True)])
+def test_a_server_far_slower_than_its_device_is_doubted(tmp_path, times, is_doubted):
+    report = calibrated([vllm_file(tmp_path, 1, 64, n, times=times) for n in (100, 200)])
+    assert any("far slower" in text for text in report.calibration.warnings) == is_doubted
+
+
 def test_a_run_at_odds_with_all_the_others_is_rejected(tmp_path):
     disturbed = vllm_file(tmp_path, 4, 512, 64, times=3)
     report = calibrated([*vllm_files(tmp_path), disturbed])

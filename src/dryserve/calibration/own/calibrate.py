@@ -29,6 +29,7 @@ from dryserve.workload.streams import Progress
 
 _MOST_FOLDS = 5
 _MOST_NAMES = 5
+_UNLIKELY_FACTOR = 3.0
 _AT_LIMIT = 1.01
 _SAME_LOAD = 0.1
 _POOR_FIT = 1.15  # Of E2E, or of the one latency that a run has.
@@ -146,6 +147,11 @@ def _file(cases: list[Case], factors: Factors, left_out: dict[str, ErrorSeen]) -
         for name in RATES
         if getattr(factors, name) <= least[name] * _AT_LIMIT < 1
     ]
+    slowest = max(RATES, key=lambda name: getattr(factors, name))
+    too_slow = [
+        f"The {slowest} factor is {getattr(factors, slowest):.1f}, far slower than such a device "
+        "usually is. Check the model, the device and tp, and whether the device was shared."
+    ] * (getattr(factors, slowest) > _UNLIKELY_FACTOR)
     return Calibration(
         calibration_version=CALIBRATION_VERSION,
         date=date.today().isoformat(),
@@ -156,7 +162,7 @@ def _file(cases: list[Case], factors: Factors, left_out: dict[str, ErrorSeen]) -
         fitted_errors=_stored(_summary([case.errors_pct(factors) for case in cases])),
         left_out_errors=_stored(left_out),
         runs=tuple(case.name for case in cases),
-        warnings=(*at_limit, *_poor_fit(cases, factors)),
+        warnings=(*at_limit, *too_slow, *_poor_fit(cases, factors)),
     )
 
 

@@ -29,6 +29,7 @@ def linear_axis(title: str, low: float, high: float) -> Spec:
 def named_axis(title: str, names: dict[float, str], margin: float = 0.5) -> Spec:
     """By position, since Plotly would take some names for numbers or dates."""
     return linear_axis(title, min(names) - margin, max(names) + margin) | {
+        "ticklabeloverflow": "allow",
         "tickvals": list(names),
         "ticktext": [short(name) for name in names.values()],
     }

@@ -11,7 +11,7 @@ from dryserve.report.html.frontier import Option
 from dryserve.report.html.parts import Cell, Chart, Table, cells
 from dryserve.report.html.run_tables import USE_HEADING, latency_cell, use_cell
 from dryserve.report.html.words import duration, sentence
-from dryserve.report.shares import wait_share
+from dryserve.report.shares import percent, wait_share
 from dryserve.report.sweep_findings import (
     cost_of,
     cost_unit,
@@ -74,6 +74,7 @@ def _latency(target: Target) -> Metric:
 def sweep_table(sweep: Sweep) -> Table:
     *shown, _ = metrics(sweep.rows)
     rows, with_host = [], shows_host(sweep)
+    with_hits = any(row.result and row.result.kv.prefix_hit_rate for row in sweep.rows)
     for row in sweep.rows:
         values = cells(*(as_text(row.values[key]) for key in sweep.keys))
         if row.result is None:
@@ -89,10 +90,11 @@ def sweep_table(sweep: Sweep) -> Table:
         figures = [latency_cell(metric.read(row), metric.target(row)) for metric in shown]
         costs = cells(dollars(cost.usd_per_hour), dollars(usd_per_million(row.result)))
         costs += [use_cell(row.result), *[Cell(wait_share(row.result))] * with_host]
+        costs += [Cell(percent(row.result.kv.prefix_hit_rate))] * with_hits
         rows.append([*values, verdict, *figures, *costs, Cell(row.result.bottleneck)])
     first = len(sweep.keys) + 1
     numbers = [*(metric.heading for metric in shown), "An hour", "A million tokens", USE_HEADING]
-    numbers += ["GPU waits for host"] * with_host
+    numbers += ["GPU waits for host"] * with_host + ["Prefix hits"] * with_hits
     headings = [*sweep.keys, "Verdict", *numbers, "What binds"]
     return Table(headings, rows, range(first, first + len(numbers)))
 

@@ -28,15 +28,22 @@ def _spellings(stems: Iterable[str], others: Iterable[str]) -> list[str]:
     return [plain(name) for name in (*(f.format(s) for s in stems for f in forms), *others)]
 
 
+def _nested(*stems: str) -> list[str]:
+    """OpenAI's and OpenTelemetry's, as a flattened log has them."""
+    return [f"{root}.{stem}_tokens" for root in ("usage", "gen_ai.usage") for stem in stems]
+
+
 # Each in order of preference, for a table that has several.
 INPUT = _spellings(
     ("input", "prompt", "context", "prefill", "request", "in"),
-    ("isl", "input_sequence_length", "tokens_in", "input"),
+    ("isl", "input_sequence_length", "tokens_in", "input", *_nested("input", "prompt")),
 )
 OUTPUT = _spellings(
     ("output", "completion", "generated", "decode", "response", "out"),
-    ("osl", "output_sequence_length", "tokens_out", "output"),
+    ("osl", "output_sequence_length", "tokens_out", "output", *_nested("output", "completion")),
 )
+CACHED = _spellings(("cached", "cache_read", "cache_read_input", "cached_prompt"), ())
+STATUS = [plain(name) for name in ("status", "status_code", "http_status", "response_code")]
 # To the unit that the name states, if it does.
 TIME: dict[str, str | None] = {
     plain(word + suffix): unit

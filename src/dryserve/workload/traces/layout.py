@@ -31,6 +31,7 @@ class Layout:
             self._find, _OPTIONAL
         )
         self.session = self._find("session_id")
+        self.status = next(iter(columns.matching(self.names, columns.STATUS)), None)
         self.prefix_group = self._find("prefix_group")
         self.prefix_length = self._find("prefix_length")
         self.server_input = self._find("server_input_tokens")
@@ -56,6 +57,12 @@ class Layout:
         if self.prefix_group and not self.is_blis:
             self.warnings.append(
                 f"{self.prefix_group} is not used: it is read only in BLIS's format"
+            )
+        names_prefixes = self.is_blis or self.segments or self.hash_ids
+        for name in () if names_prefixes else columns.matching(self.names, columns.CACHED)[:1]:
+            self.warnings.append(
+                f"{name} is not used, since it does not say which prompts share a prefix. None "
+                "hits the cache here, so prefills take longer than they did"
             )
         if adapter := self._find("lora_adapter"):
             self.warnings.append(

@@ -17,6 +17,8 @@ Row = dict[str, object]
 _NS_PER_UNIT: Final = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _MAX_TIME_US: Final = 2**60
 _ABSENT: Final = "\0"  # The name of a column that no row has.
+_FAILURE: Final = re.compile(r"[45]\d\d\b|error|fail|time.?out|timed|cancel|abort|reject", re.I)
+_NO_LENGTH: Final = ("", "0", "0.0", "-", "null", "none", "nan", "n/a")
 _SEGMENT: Final = re.compile(r"(-?\d{1,30}):(\d{1,9})")
 
 
@@ -42,6 +44,7 @@ class RowReader:
         self.priority: str = layout.priority or _ABSENT
         self.stream_name: str = layout.stream_name or _ABSENT
         self.session: str = layout.session or "session_id"
+        self.status: str = _ABSENT if layout.is_blis else layout.status or _ABSENT
         self.segments: str = layout.segments or _ABSENT
         self.hash_ids: str = layout.hash_ids or _ABSENT
 
@@ -51,6 +54,8 @@ class RowReader:
             self.layout.check_late_keys(row)
             self.known_keys.update(row)
         arrival_us = 0 if self.time == _ABSENT else self._time_us(row)
+        if self.status != _ABSENT and self._failed_with_no_lengths(row):
+            return None
         least = 0 if self.marks_failures else 1
         tokens = self.numbers.whole(self.input, row.get(self.input), least, MAX_TOKENS)
         if self.has_answers:
@@ -83,6 +88,12 @@ class RowReader:
             if number.isdecimal() and len(number) < 19:
                 request.id = int(number)
         return request
+
+    def _failed_with_no_lengths(self, row: Row) -> bool:
+        if not _FAILURE.match(_text(row.get(self.status))):
+            return False
+        lengths = [self.input, self.output] if self.has_answers else [self.input]
+        return any(_text(row.get(name)).lower() in _NO_LENGTH for name in lengths)
 
     def _segments(self, row: Row, tokens: int, output: int) -> list[Segment]:
         if not is_blank(row.get(self.segments)):
