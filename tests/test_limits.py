@@ -31,7 +31,7 @@ def laughs(first, form):
 LAUGHS = laughs("[]", "[%s]")
 FILES = {
     "zeros.gz": lambda: gzip.compress(b" " * 2**20) * 1024,
-    "long.yaml": lambda: b"model: [" + b"a," * 2**20,
+    "long.yaml": lambda: b"model: [" + b"a," * 2**22,
     "merges.yaml": lambda: laughs("{k: v}", "{<<: [%s]}").encode(),
     "texts.yaml": lambda: b"a: &a " + b"x" * 50_000 + b"\nmodel: [" + b"*a," * 100 + b"]",
     "deep.json": lambda: b"[" * 1_000_000,
@@ -48,7 +48,7 @@ MANY = ",".join(f"{n}..{n + 99_999}" for n in range(0, 10**9, 10**6))
         (["simulate", "/dev/zero"], "/dev/zero is too large"),
         (["simulate", "long.yaml"], "long.yaml is too large for YAML"),
         (["simulate", "merges.yaml"], "merges.yaml has too many values"),
-        (["simulate", "texts.yaml"], "written out: the limit is 1,048,576 characters"),
+        (["simulate", "texts.yaml"], "written out: the limit is 4,194,304 characters"),
         (["simulate", *BASE, "--model", "deep.json"], "deep.json is nested too deeply"),
         (["simulate", *BASE, "--epp-config", "laughs-epp.yaml"], "has too many values"),
         (["simulate", *BASE, "--epp-config", "many-epp.yaml"], "has too many documents"),
@@ -185,3 +185,17 @@ def test_many_stars_in_a_modules_name_do_not_backtrack(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(CONFIG | {"quantization_config": names}))
     model, _ = find_model(str(tmp_path))
     assert model.unquantised_share == 0.6  # The MLP's 18,432 weights, beside attention's 12,288.
+
+
+def test_a_trace_in_the_wrong_unit_does_not_keep_an_autoscaler_going_for_ever(tmp_path):
+    (tmp_path / "t.csv").write_text("time,isl,osl\n0,9,1\n900000000,9,1\n")
+    workload = {"trace": str(tmp_path / "t.csv")}
+    with pytest.raises(dryserve.InputError, match=r"60,000,000 times in .* trace_time_unit"):
+        dryserve.simulate(scenario(workload, autoscaling=SCALING))
+    in_us = scenario(workload | {"trace_time_unit": "us"}, autoscaling=SCALING)
+    assert dryserve.simulate(in_us).requests.completed == 2
+
+
+def test_a_day_of_stages_of_a_second_each_is_within_the_limits():
+    stages = [{"rate": 1, "duration_s": 1}] * 86_400
+    assert len(load(scenario({"stages": stages})).workload.stages) == 86_400

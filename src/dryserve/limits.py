@@ -3,12 +3,12 @@
 # Of text, once it is decompressed and decoded.
 MAX_FILE_CHARACTERS = 2**24
 MAX_LINE_CHARACTERS = 2**26  # Room for a prompt of the most tokens, written out.
-MAX_PIPE_WAIT_S = 3  # For a writer to open it. One that has may take any time.
+MAX_PIPE_WAIT_S = 30  # For a writer to open it. One that has may take any time.
 
 # Of a document, with its aliases written out.
-MAX_YAML_CHARACTERS = 2**20  # PyYAML takes seconds over this many.
+MAX_YAML_CHARACTERS = 2**22  # PyYAML takes seconds for each million.
 MAX_DEPTH = 64
-MAX_VALUES = 250_000
+MAX_VALUES = 1_000_000
 MAX_EPP_DOCUMENTS = 32  # In one file, that mention an EndpointPickerConfig.
 
 # Of a model's config.
@@ -40,7 +40,8 @@ MAX_TRACE_COLUMNS = 2000  # Or distinct JSON keys.
 MAX_TRACE_ARRAY_CHARACTERS = 2**28  # One JSON array is held whole, unlike lines.
 MAX_LINES_BETWEEN_ROWS = 1_100_000  # A spreadsheet may save all its 1,048,576 rows.
 MAX_PREFIX_IDS = 2**20  # In one row: the longest prompt, at 16 tokens an id.
-MAX_HELD_FOR_SORTING = 5_000_000  # Requests plus prefix ids, out of order or at one time.
+MAX_HELD_FOR_SORTING = 10_000_000  # Requests that are out of order, or at one time.
+MAX_IDS_HELD_FOR_SORTING = 50_000_000  # Their prefix ids.
 
 # Of a benchmark's file.
 MAX_BENCHMARK_CHARACTERS = 2**29  # It may list the time of every token.

@@ -64,7 +64,10 @@ def open_text(path: Path) -> Iterator[TextIO]:
             is_pipe = path.is_fifo()
             file = stack.enter_context(open(path, "rb", opener=_open_pipe if is_pipe else None))
             if is_pipe and not file.peek(1):
-                raise InputError(f"{path} is a pipe with nothing left to read. Give a file.")
+                raise InputError(
+                    f"{path} is a pipe with nothing left to read, or with no writer after "
+                    f"{MAX_PIPE_WAIT_S} s. Give a file."
+                )
             data: io.BufferedReader | gzip.GzipFile = file
             if file.peek(2).startswith(b"\x1f\x8b"):
                 data = stack.enter_context(gzip.GzipFile(fileobj=file))

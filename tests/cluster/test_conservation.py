@@ -208,3 +208,20 @@ def test_remembered_scores_route_as_fresh_ones_do():
         for s in ("kv-cache-utilization-scorer", kv_usage)
     )
     assert built_in == fresh
+
+
+def test_an_answer_that_a_later_prompt_quotes_is_cached_as_it_grows(tmp_path):
+    rows = ["arrival_s,isl,osl,prefix_segments", "0,64,400,1:64 2:400", "1,500,10,1:64 2:400"]
+    (tmp_path / "t.csv").write_text("\n".join(rows))
+    (cruised, stepped), _ = cruising_and_not(load(scenario({"trace": str(tmp_path / "t.csv")})))
+    assert cruised == stepped
+    assert stepped[2]["kv"]["prefix_hit_rate"] > (64 + 96) / 564  # A second is over 100 steps.
+
+
+@pytest.mark.parametrize("name", ["sglang", "trtllm"])
+def test_other_engines_rules_hold_with_the_shortcut_allowed(name):
+    workload = {"rate": 200, "requests": 200, "input_tokens": 40, "output_tokens": 200}
+    blocks = 3200 // (32 if name == "trtllm" else 1)
+    keys = {"name": name, "num_gpu_blocks_override": blocks, "max_model_len": 256}
+    (cruised, stepped), _ = cruising_and_not(load(scenario(workload, **keys)))
+    assert cruised == stepped

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dryserve import InputError
+from dryserve import InputError, plan
 from dryserve.engine.any_server import start_any_server
 from dryserve.scenario.load import load
 
@@ -25,26 +25,31 @@ def start(keys):
 SMALL_BUDGET = drafts("draft_model") | {"max_num_batched_tokens": 1024}
 
 
+def test_eagle_with_async_scheduling_is_refused_by_one_release():
+    with pytest.raises(InputError, match="eagle with"):
+        start({"version": "0.11.0"} | drafts("eagle") | ASYNC)
+    start({"version": "0.11.1"} | drafts("eagle") | ASYNC)
+
+
+def test_a_plan_offers_nothing_that_would_not_start():
+    def best(version):
+        keys = scenario(version=version, **drafts("draft_model"), max_num_seqs=512)
+        lists = {"tp": [1], "pp": [1], "max_num_batched_tokens": [512], "max_num_seqs": [512]}
+        return plan(keys | {"search": {"devices": ["H100-SXM"]} | lists}, processes=1).best
+
+    assert best("0.35.0")
+    with pytest.raises(InputError, match="refuses a draft model"):
+        best("0.19.1")
+
+
 @pytest.mark.parametrize(
     ("keys", "cure", "words"),
     [
-        ({"version": "0.11.0", "pp": 2} | ASYNC, {"pp": 1}, "a pipeline with async"),
-        ({"version": "0.11.1", "pp": 2} | ASYNC, {"version": "0.15.1"}, "a pipeline with async"),
-        ({"version": "0.11.0"} | drafts("eagle") | ASYNC, {"version": "0.11.1"}, "eagle with"),
+        ({"version": "0.11.0", "pp": 2} | ASYNC, {"pp": 1}, "async_scheduling with pp"),
+        ({"version": "0.11.1", "pp": 2} | ASYNC, {"version": "0.15.1"}, "async_scheduling with pp"),
         ({"version": "0.15.1"} | drafts("draft_model") | ASYNC, {"version": "0.18.0"}, "async"),
-        ({"version": "0.27.1"} | SMALL_BUDGET, {"version": "0.35.0"}, "nothing to schedule"),
-        ({"version": "0.18.0"} | SMALL_BUDGET, {"max_num_seqs": 1023}, "nothing to schedule"),
-    ],
-)
-def test_a_combination_is_refused_only_where_the_engine_refuses_it(keys, cure, words):
-    with pytest.raises(InputError, match=words):
-        start(keys)
-    start(keys | cure)
-
-
-@pytest.mark.parametrize(
-    ("keys", "cure", "words"),
-    [
+        ({"version": "0.27.1"} | SMALL_BUDGET, {"version": "0.35.0"}, "is over max_num_seqs"),
+        ({"version": "0.18.0"} | SMALL_BUDGET, {"max_num_seqs": 1023}, "is over max_num_seqs"),
         ({"version": "0.11.0", "enable_chunked_prefill": False}, {"version": "0.11.1"}, "it on"),
         ({"weight_dtype": "fp8", "kv_cache_dtype": "fp8_e5m2"}, {"weight_dtype": "bf16"}, "e5m2"),
         ({"name": "sglang", "max_loras": 2} | drafts("eagle"), drafts("ngram"), "with LoRA"),

@@ -81,10 +81,6 @@ PAST_A_LIMIT = {
     "line 1: hash_ids has too many ids": lambda: expanding(
         OPEN_ROW + ', "hash_ids": [1', ",1", 2, "]}"
     ),
-    # The last row is the earliest, so all are held: 1,300 x 4,097 is over five million.
-    "too far out of order: the limit is 5,000,000": lambda: expanding(
-        IDS % (1, 32, [1, 1]) * 1000, IDS % (1, 65536, [1] * 4096) * 65, 20, IDS % (0, 16, [1])
-    ),
 }
 
 
@@ -125,6 +121,19 @@ def test_rows_are_limited_and_so_are_simultaneous_ones(tmp_path, monkeypatch):
         opened(tmp_path, HEADER + "0,9,1\n" * 5)
     with pytest.raises(InputError, match="too many requests at one time"):
         list(opened(tmp_path, HEADER + "0,9,1\n" * 4).replay(None, None, None))
+
+
+def test_prefix_ids_held_for_sorting_have_a_limit_of_their_own(tmp_path, monkeypatch):
+    monkeypatch.setattr("dryserve.workload.traces.order.MAX_HELD_FOR_SORTING", 3)
+    monkeypatch.setattr("dryserve.workload.traces.order.MAX_IDS_HELD_FOR_SORTING", 5)
+
+    def replayed(last_ids):
+        rows = IDS % (1, 32, [1, 2]) * 2 + IDS % (0, 16 * len(last_ids), last_ids)
+        return list(opened(tmp_path, rows).replay(None, None, None))
+
+    assert len(replayed([1])) == 3
+    with pytest.raises(InputError, match="too far out of order"):
+        replayed([1, 2])
 
 
 @pytest.mark.parametrize("swap", [0, 1], ids=["sorted", "neighbours swapped"])

@@ -50,11 +50,11 @@ class Cruise:
         running = self.running
         while is_open and self.front < len(running) and self._join(running[self.front]):
             self.front += 1
-        while self.members > batch.budget or self._blocks_needed() > self.pool.queue.blocks:
+        while self._blocks_needed() > self.pool.queue.blocks:
             self._shorten()
         self._earlier, self._latest = self._latest, batch
         self._has_scheduled = True
-        if self.members:
+        if self.members:  # They were all in the last batch, so the budget has room for them.
             self.pool.queue.take(self._blocks_needed())
             self._steps += 1
             self._place = 0 if self._place + 1 == self.pool.block_size else self._place + 1

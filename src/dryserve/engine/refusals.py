@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from dryserve.catalog.kv_formats import COMPRESSED
 from dryserve.catalog.model import BYTES_PER_WEIGHT, GGUF_FORMATS, Model
 from dryserve.engine.layouts import expert_groups_that_work, fills_nodes
-from dryserve.engine.releases import Release, nearest_release
+from dryserve.engine.releases import Release
 from dryserve.engine.settings import EngineSettings
 from dryserve.engine.sizing import SHORTEST_MODEL_LEN, Launch, added_weight_bytes, attempt
 from dryserve.errors import InputError
@@ -29,11 +29,6 @@ def check_flags(launch: Launch) -> None:
             f"deployment.weight_dtype to one of {others}."
         )
     check_keys(release, flags)
-    if flags.async_scheduling and launch.layout.pp > 1 and not release.has_async_pipelines:
-        raise InputError(
-            f"{_KEY}.async_scheduling and deployment.pp conflict: {release.title} "
-            f"{release.version} refuses to run a pipeline with async scheduling."
-        )
     _check_drafts(release, flags)
     _check_kv_format(launch)
     check_context(model, flags)
@@ -104,12 +99,6 @@ def check_limits(settings: EngineSettings) -> None:
             f"{_KEY}.max_num_batched_tokens ({budget}) leaves no room to verify "
             f"{settings.draft_tokens} drafts. Make it {settings.draft_tokens + 2} or more."
         )
-    if _drafts_leave_no_budget(settings):
-        raise InputError(
-            f"{_KEY}.max_num_batched_tokens ({budget}) leaves nothing to schedule: for a draft "
-            f"model, vLLM {settings.version} sets a token aside for each of max_num_seqs "
-            f"({settings.max_num_seqs}). Raise the one, or lower the other."
-        )
     if settings.long_prefill_token_threshold > length:
         raise InputError(
             f"{_KEY}.long_prefill_token_threshold ({settings.long_prefill_token_threshold}) is "
@@ -117,13 +106,23 @@ def check_limits(settings: EngineSettings) -> None:
         )
 
 
-def _drafts_leave_no_budget(settings: EngineSettings) -> bool:
-    """Follows VllmConfig._set_max_num_scheduled_tokens."""
-    drafts = settings.speculative
-    if not (drafts and drafts.drafts_by == "draft_model" and settings.name == "vllm"):
-        return False
-    is_set_aside = nearest_release(settings.version).drafts_take_budget_of_all_seqs
-    return is_set_aside and settings.max_num_seqs >= settings.max_num_batched_tokens
+def real_refusals(settings: EngineSettings) -> list[str]:
+    """Why the real engine would not start. Stored scenarios have these, so only a plan refuses."""
+    release, drafts = settings.release, settings.speculative
+    seqs, budget = settings.max_num_seqs, settings.max_num_batched_tokens
+    has_draft_model = drafts is not None and drafts.drafts_by == "draft_model"
+    refused = []
+    if settings.async_scheduling:
+        if settings.pipeline_parallel_size > 1 and not release.has_async_pipelines:
+            refused.append("async_scheduling with pp")
+        if has_draft_model and not release.has_async_draft_models:
+            refused.append("async_scheduling with a draft model")
+    # Follows VllmConfig._set_max_num_scheduled_tokens.
+    if has_draft_model and release.drafts_take_budget_of_all_seqs and seqs >= budget:
+        refused.append(
+            f"a draft model unless max_num_batched_tokens ({budget}) is over max_num_seqs ({seqs})"
+        )
+    return [f"{release.title} {release.version} refuses {what}." for what in refused]
 
 
 def why_it_does_not_fit(launch: Launch, longest: int | None) -> str:

@@ -45,6 +45,7 @@ class Release(Struct, frozen=True, kw_only=True):
     divides_fp8_blocks: bool = False  # Of experts, where tp cuts through them.
     has_blackwell_graphs: bool
     has_async_pipelines: bool = True
+    has_async_draft_models: bool = True
     scales_yarn_context: bool
     # Scheduler rules.
     frees_unhashed_to_front: bool
@@ -147,7 +148,7 @@ _V15 = replace(
     pads_every_expert=False,
     draft_methods=("eagle", "mtp", "ngram", "draft_model"),
     sync_drafts=("ngram", "draft_model"),
-    only_sync_drafts=("ngram", "draft_model"),
+    has_async_draft_models=False,
     lists_all_adapters=True,
     cannot_load=(("turing", "mxfp4"), ("cdna", "nvfp4")),
 )
@@ -157,7 +158,7 @@ _V18 = replace(
     later_flags=("scheduler_reserve_full_isl",),
     memory=replace(_V15.memory, fuses_all_reduce=True, has_top_p_kernel=True),
     sorts_logits=False,
-    only_sync_drafts=("ngram",),
+    has_async_draft_models=True,
     drafts_take_budget_of_all_seqs=True,
 )
 _V19 = replace(_V18, version="0.19.1", reserve_full_isl=True, later_flags=())

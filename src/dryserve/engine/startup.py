@@ -7,7 +7,7 @@ from dryserve.catalog.drafters import drafter_of
 from dryserve.catalog.kv_formats import COMPRESSED
 from dryserve.catalog.model import Model
 from dryserve.engine.layouts import check_layout
-from dryserve.engine.refusals import check_flags, check_limits, why_it_does_not_fit
+from dryserve.engine.refusals import check_flags, check_limits, real_refusals, why_it_does_not_fit
 from dryserve.engine.releases import Release, nearest_release
 from dryserve.engine.settings import EngineSettings
 from dryserve.engine.sizing import Launch, attempt, longest_that_starts
@@ -90,7 +90,7 @@ def start_on_layout(
             f"{tried.blocks_that_fit:,} fit. A real server may run out of memory."
         )
     check_limits(tried.settings)
-    warnings += _conflict_warnings(launch)
+    warnings += _conflict_warnings(launch) + real_refusals(tried.settings)
     return tried.settings, warnings + _adjustment_warnings(launch, tried.settings)
 
 

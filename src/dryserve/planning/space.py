@@ -12,6 +12,7 @@ from dryserve.catalog.devices import Gpu
 from dryserve.catalog.models import find_model
 from dryserve.catalog.pims import Pim
 from dryserve.cluster.pool import Pool
+from dryserve.engine.refusals import real_refusals
 from dryserve.engine.releases import nearest_release
 from dryserve.engine.startup import context_of
 from dryserve.errors import InputError
@@ -236,6 +237,8 @@ def _start(brief: Brief, context: Context, keys: Keys) -> tuple[Keys, Pool]:
         pool = Pool(load(brief.base, keys.items()), 0, constants())
         if pool.rental is None:
             raise InputError(pool.billing.warnings[0])
+        if refusals := real_refusals(pool.server.settings):
+            raise InputError(refusals[0])
         # Processing-in-memory starts all the same, with the length that it has room for.
         held, asked = pool.server.settings.max_model_len, pool.keys.engine.max_model_len or 0
         if isinstance(pool.server.device, Pim) and held < min(asked, context.sample.longest):

@@ -21,7 +21,7 @@ from dryserve.planning.workers import Interrupted, Workers, start_workers
 from dryserve.scenario.keys import checked_value
 from dryserve.scenario.load import as_written, load, plain, read
 from dryserve.scenario.schema import Count, ScenarioSource
-from dryserve.scenario.totals import check_points
+from dryserve.scenario.totals import check_trials
 from dryserve.workload.streams import Progress
 
 _TUNING_SEEDS = range(3)
@@ -66,7 +66,7 @@ def tune(
         notes=notes,
     )
     count = checked_value(plain(trials), Count, "trials")
-    check_points([count])
+    check_trials(count)
     with suppress(KeyboardInterrupt), start_workers(processes, ray, progress, base) as workers:
         return _on_held_out_seeds(tuning, _search(tuning, count, base, workers), base, workers)
     warnings.warn(f"Interrupted after {len(tuning.trials):,} trials.", Interrupted, stacklevel=2)

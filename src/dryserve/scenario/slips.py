@@ -7,7 +7,11 @@ from dryserve.errors import about_quotes
 _NUMBER = r"(\d{1,15}(?:\.\d{1,15})?|\.\d{1,15})"
 _POWERS = {"k": 1, "m": 2, "g": 3, "t": 4}
 _SECONDS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
-_SECONDS |= {"d": 86_400}
+_SECONDS |= {"d": 86_400, "day": 86_400, "hr": 3600, "hour": 3600, "minute": 60, "second": 1}
+_SECONDS |= {f"{word}s": _SECONDS[word] for word in ("day", "hr", "hour", "minute", "second")}
+_SECONDS |= {"mins": 60, "secs": 1}
+# By the end of a key's name.
+_UNITS = {"gib": "GiB", "gb_per_s": "GB/s", "gbit_per_s": "Gb/s", "rate": "requests a second"}
 
 
 def about_number(text: str, key: str) -> str:
@@ -51,9 +55,10 @@ def _about_unit(written: str, unit: str, key: str) -> str:
     if own in ("s", "ms", "us") and "_per_" not in key and unit.lower() in _SECONDS:
         amount = number * _SECONDS[unit.lower()] / _SECONDS[own]
         return f" The key is in {own} and takes no unit: write {amount:.12g}."
-    in_bytes = "b?" * (own == "bytes")
-    if own != "gib" and (match := re.fullmatch(rf"([kmgt])(i?){in_bytes}", unit.lower())):
+    name = next((name for end, name in _UNITS.items() if key.endswith(end)), "its own unit")
+    match = re.fullmatch("([kmgt])(i?)" + "b?" * (own == "bytes"), unit.lower())
+    if match and not name.startswith("G"):  # There, the unit has a prefix of its own.
         decimal, binary = (f"{number * base ** _POWERS[match[1]]:.15g}" for base in (1000, 1024))
         either = binary if match[2] else f"{decimal} or {binary}, whichever you mean"
         return f" {unit} is not taken: write {either}."
-    return f" Write a plain number, with no {unit}."
+    return f" The key takes a plain number: convert {written} {unit} to {name}."

@@ -37,12 +37,19 @@ def check_totals(scenario: Scenario) -> None:
         for _, pool in pools
     )
     _at_most(limits.MAX_RANKS, ranks, "deployment can have {} replicas in all, each times its dp")
-    for place, pool in pools:
-        if pool.autoscaling:
-            periods = max(_sending_s(stream) for _, stream in streams) / pool.autoscaling.period_s
-            what = f"{place}.autoscaling.period_s would pass about {{}} times in this workload"
-            _at_most(limits.MAX_SCALING_PERIODS, periods, what)
+    check_scaling(scenario, max(_sending_s(stream) for _, stream in streams), "this workload")
     _at_most(limits.MAX_POINTS, _mixes(scenario.search), "search lists {} mixes of values")
+
+
+def check_scaling(scenario: Scenario, sending_s: float, of: str) -> None:
+    for place, pool in scenario.pools():
+        if pool.autoscaling:
+            what = f"{place}.autoscaling.period_s would pass about {{}} times in {of}"
+            _at_most(limits.MAX_SCALING_PERIODS, sending_s / pool.autoscaling.period_s, what)
+
+
+def check_trials(count: int) -> None:
+    _at_most(limits.MAX_POINTS, count, "trials is {}")
 
 
 def check_points(counts: list[int]) -> None:
@@ -85,7 +92,7 @@ def _sending_s(stream: Workload) -> float:
     if stream.rate and not stream.duration_s:
         return ((stream.requests or DEFAULT_REQUESTS) - 1) / stream.rate
     if stream.trace and not stream.loop:
-        return 0  # It may end long before duration_s.
+        return 0  # It may end long before duration_s, and is checked once it has been read.
     return stream.duration_s or sum(stage.duration_s for stage in stream.stages or ())
 
 

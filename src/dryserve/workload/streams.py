@@ -9,6 +9,7 @@ from random import Random
 from dryserve.errors import InputError
 from dryserve.scenario.schema import Scenario, Workload
 from dryserve.scenario.sending import DEFAULT_REQUESTS as DEFAULT_REQUESTS
+from dryserve.scenario.totals import check_scaling
 from dryserve.workload.arrivals import arrival_times_us
 from dryserve.workload.inputs import (
     as_inputs,
@@ -38,6 +39,7 @@ class Source:
     read_warnings: list[str]
     idle_keys: list[str] = field(default_factory=list)  # Warnings about them.
     assumptions: list[str] = field(default_factory=list)
+    span_s: float = 0.0  # Of a trace's replay, unless a count of requests may end it sooner.
 
     def warnings(self) -> list[str]:
         load, stream, place = self.workload, self.stream, self.place
@@ -79,6 +81,9 @@ def open_sources(scenario: Scenario, progress: Progress, hold_traces: bool = Fal
             source.stream.requests = as_inputs(source.stream.requests)
             source.idle_keys = idle_keys(workload, scenario.slo, encoder, place)
             source.assumptions = assumptions
+        if source.span_s:
+            hint = f"the {source.span_s:,.0f} s of {place}.trace (check trace_time_unit)"
+            check_scaling(scenario, source.span_s, hint)
         if workload.lora:
             from dryserve.workload.adapters import with_adapters  # Kept out of start-up.
 
@@ -100,6 +105,7 @@ def _open(
     limit = workload.requests
     counts = [limit]
     warnings: list[str] = []
+    span_s = 0.0
     if workload.trace is None:
         stream = Stream(synthetic_requests(workload, seed, place), name)
         if not (limit or workload.duration_s or workload.stages):
@@ -127,6 +133,10 @@ def _open(
             counts.append(trace.rows_in(workload.start_s, workload.duration_s))
         stream = Stream(requests, name)
         warnings = trace.warnings
+        if not limit or limit >= trace.rows:
+            span_s = trace.span_s(workload.start_s, workload.duration_s) / (
+                workload.rate_scale or 1
+            )
 
     stream.name = workload.name
     stream.priority = workload.priority
@@ -144,7 +154,8 @@ def _open(
         stream.times_us = arrival_times_us(stages_of(workload), burstiness, random, place)
         if window_s and not workload.session:
             counts.append(math.ceil(sum(rate * seconds for rate, seconds in stages_of(workload))))
-    return Source(place, workload, stream, min(filter(None, counts), default=None), warnings)
+    expected = min(filter(None, counts), default=None)
+    return Source(place, workload, stream, expected, warnings, span_s=span_s)
 
 
 def _check_trace_keys(workload: Workload, place: str, has_times: bool) -> None:

@@ -5,7 +5,7 @@ from heapq import heappop, heappush
 from pathlib import Path
 
 from dryserve.errors import InputError
-from dryserve.limits import MAX_HELD_FOR_SORTING
+from dryserve.limits import MAX_HELD_FOR_SORTING, MAX_IDS_HELD_FOR_SORTING
 from dryserve.workload.request import Request
 
 
@@ -19,11 +19,11 @@ def in_order(
     integers is the same in every process.
     """
     heap: list[tuple[int, int, int, str, int, Request]] = []
-    held = 0
+    ids = 0
     for number, request in enumerate(requests):
         time_us = request.arrival_us
         while heap and heap[0][0] < time_us - lag_us:
-            held -= 1 + len(heap[0][-1].segments)
+            ids -= len(heap[0][-1].segments)
             yield heappop(heap)[-1]
         if time_us - lag_us >= end_us:
             break
@@ -33,8 +33,8 @@ def in_order(
                 (request.input_tokens, request.output_tokens, request.priority, segments)
             )
             heappush(heap, (time_us, request.id, content, request.stream_name, number, request))
-            held += 1 + len(segments)
-            if held > MAX_HELD_FOR_SORTING:
+            ids += len(segments)
+            if len(heap) > MAX_HELD_FOR_SORTING or ids > MAX_IDS_HELD_FOR_SORTING:
                 raise _too_many(path, lag_us)
     while heap:
         yield heappop(heap)[-1]
@@ -45,6 +45,6 @@ def _too_many(path: Path, lag_us: int) -> InputError:
     if lag_us:
         cause, cure = "is too far out of order", "Sort it by time, or set a shorter duration_s"
     return InputError(
-        f"{path} {cause}: the limit is {MAX_HELD_FOR_SORTING:,} requests and prefix ids held for "
-        f"sorting. {cure}."
+        f"{path} {cause}: the limit is {MAX_HELD_FOR_SORTING:,} requests, or "
+        f"{MAX_IDS_HELD_FOR_SORTING:,} prefix ids, held for sorting. {cure}."
     )

@@ -78,6 +78,11 @@ class Trace:
         """None if only a replay could tell."""
         return None if start_s or duration_s else self.rows
 
+    def span_s(self, start_s: float | None, duration_s: float | None) -> float:
+        """The most that a window can last."""
+        rest_s = (self._last_us - self._first_us) / US_PER_S - (start_s or 0)
+        return min(rest_s, duration_s or rest_s)
+
     def replay(
         self, start_s: float | None, duration_s: float | None, rate_scale: float | None
     ) -> Iterator[Request]:
