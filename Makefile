@@ -3,8 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
-# Python compiles what it imports, which is a small part of these packages.
-INSTALL := $(PIP) install --no-compile -c constraints.txt
+INSTALL := $(PIP) install -c constraints.txt
 
 # Contents, not dates: a deleted file, a checkout or a new compiler must all cause a rebuild.
 FINGERPRINT := { find src/dryserve -type f ! -name '*.pyc' -exec cksum {} + | sort; \
@@ -63,7 +62,7 @@ build:
 # The two halves of a build, which run side by side.
 wheel:
 	rm -rf $(VENV)/wheel
-	$(PIP) wheel --no-deps --wheel-dir $(VENV)/wheel .
+	PIP_COMPILE=0 $(PIP) wheel --no-deps --wheel-dir $(VENV)/wheel .
 
 packages:
 	$(BIN)/python -c 'import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \

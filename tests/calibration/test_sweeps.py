@@ -19,6 +19,7 @@ def test_validate_reports_that_calibrating_halves_the_median_error():
     assert f"{report['by_group']['all']['after_pct']:.1f}%" in shown
 
 
+@pytest.mark.slow
 def test_the_record_is_what_the_fit_gives_on_the_quickest_sweeps():
     """`make sweeps ARGS=--check` works them all out."""
     quick = {name: runs for name, runs in measured_sweeps().items() if "gpt-oss-20b-a100" in name}

@@ -81,6 +81,7 @@ def test_at_a_terminal_it_asks(tmp_path):
     assert "on 1 x H100-SXM" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_key_can_be_set_for_one_file(tmp_path):
     limited = vllm_file(tmp_path, *LOADS[2], max_num_seqs=8)
     args = (vllm_file(tmp_path, *LOADS[0]), limited, *H100, "--json")

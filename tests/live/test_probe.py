@@ -87,6 +87,7 @@ def test_with_no_library_there_is_a_note_unless_one_was_asked_for(monkeypatch):
         tokenizer.time_tokenizer("gpt2")
 
 
+@pytest.mark.slow
 def test_this_machines_profile_serves_the_commands_that_are_printed(words):
     done = command("probe", "-o", "my box.json", "--tokenizer", words, cwd=words)
     assert done.returncode == 0, done.stderr

@@ -25,6 +25,7 @@ def service_s():
     return rerun(scenario(SHORT | {"rate": 1, "requests": 1}, max_num_seqs=1)).e2e_ms.mean / 1000
 
 
+@pytest.mark.slow
 def test_with_no_slo_it_is_just_under_what_one_slot_can_serve():
     found = capacity(SHORT, None, max_num_seqs=1)
     assert 0.93 < found.rate * service_s() < 1.06  # The front end's part overlaps.

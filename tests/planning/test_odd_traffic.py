@@ -24,6 +24,7 @@ def test_a_queue_behind_cold_caches_is_no_overload():
     assert holds(plan.best.scenario, seed=1)
 
 
+@pytest.mark.slow
 def test_the_first_misses_of_many_prefixes_do_not_set_the_tail():
     workload = {"rate": 10, "input_tokens": 4200, "output_tokens": 2}
     workload |= {"prefix": {"tokens": 4096, "groups": 80}}
@@ -80,6 +81,7 @@ def test_a_closed_loops_capacity_does_not_follow_the_clients_given():
     assert found[0].concurrency == found[1].concurrency > 1
 
 
+@pytest.mark.slow
 def test_clients_whom_no_target_limits_have_no_capacity_and_no_headroom():
     tiny = {"concurrency": 8, "input_tokens": 8, "output_tokens": 2}
     found = capacity(tiny, {"tpot_p50_ms": 5000})

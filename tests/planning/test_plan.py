@@ -35,6 +35,7 @@ def test_each_candidate_is_a_whole_scenario_that_gives_its_result(plan):
     assert "T4" in plan.ruled_out
 
 
+@pytest.mark.slow
 def test_a_device_whose_cheaper_size_fails_late_still_has_its_best():
     # Two B300s miss this on about one seed in twenty.
     traffic, slo = {"rate": 20, "output_tokens": 256}, {"ttft_p99_ms": 300, "tpot_p99_ms": 50}

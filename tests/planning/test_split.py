@@ -116,6 +116,7 @@ def test_what_bars_a_split_is_told():
         planned(search=ONE_GPU | {"roles": ["split"], "rates": [1, 2]})
 
 
+@pytest.mark.slow
 def test_a_split_scenario_can_be_planned_if_its_pools_agree():
     given = split(LONG, slo=GAPS) | {"search": FIXED}
     assert dryserve.plan(given, processes=1).best.label == split_plan().best.label

@@ -8,7 +8,7 @@ import dryserve
 from dryserve.cli.main import main
 from dryserve.scenario.load import load, parse_assignment
 
-from support import LLAMA_8B
+from support import LLAMA_8B, scenario
 
 CLEAN = f"""\
 model: {LLAMA_8B}
@@ -64,7 +64,6 @@ def test_what_can_mean_one_thing_is_read(tmp_path, clean, typed):
         ("workload.rate", "50%", "50% is 0.5."),
         ("workload.rate", "600/min", "convert 600 /min to requests a second."),
         ("workload.timeout_s", "2 hours", "write 7200."),
-        ("deployment.lora_load_gb_per_s", "4G", "convert 4 G to GB/s."),
         ("slo.ttft_p99_ms", "300ms", "is in ms and takes no unit: write 300."),
         ("slo.ttft_p99_ms", "1.5 s", "write 1500."),
         ("workload.timeout_s", "5m", "is in s and takes no unit: write 300."),
@@ -119,3 +118,8 @@ def test_a_slip_of_syntax_is_named(tmp_path, clean, typed, words):
 def test_other_kinds_of_value_get_their_cure(tmp_path, assignment, words):
     with pytest.raises(dryserve.InputError, match=words):
         load(saved(tmp_path, CLEAN), [parse_assignment(assignment)])
+
+
+def test_a_prefix_that_the_keys_unit_already_has_is_not_multiplied_out():
+    with pytest.raises(dryserve.InputError, match="convert 400 G to Gb/s"):
+        load(scenario(network={"gbit_per_s": "400G"}))
