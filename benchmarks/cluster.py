@@ -15,7 +15,7 @@ from dryserve.scenario.load import load
 
 WORKLOAD_B = HERE / "workload_b.yaml"
 BLIS_SECONDS = 71  # The least of BLIS f90a1e3a's, on a shared 2-core AMD EPYC VM.
-TIMES_FASTER = 15
+TIMES_FASTER = 30
 MAX_MIB = 300
 REPLICAS = (4, 16, 64, 256)
 MAX_SLOWDOWN = 2
