@@ -133,7 +133,6 @@ def extensions(scratch: Path) -> list[Extension]:
             f"--cache-dir={scratch / 'mypy'}",
             *(f"src/dryserve/{name}.py" for name in HOT_MODULES),
         ],
-        opt_level="2",
         debug_level="0",
         group_name="dryserve._core",
         target_dir=str(scratch / "c"),
@@ -141,8 +140,9 @@ def extensions(scratch: Path) -> list[Extension]:
     for module in modules:
         # A fused multiply-add rounds differently from the interpreter. The second flag lets
         # the compiler inline one of our functions into another, and the third saves a jump in
-        # each call of Python's. Looking for warnings in generated code takes a third of the time.
-        flags = ["-ffp-contract=off", "-fno-semantic-interposition", "-fno-plt", "-w"]
+        # each call of Python's.
+        flags = ["-ffp-contract=off", "-fno-semantic-interposition", "-fno-plt"]
+        flags.append("-Wno-misleading-indentation")  # On so long a file, GCC's check takes 35 s.
         module.extra_compile_args = [*module.extra_compile_args, *flags]
     return modules
 
