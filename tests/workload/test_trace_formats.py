@@ -1,6 +1,7 @@
 """Each format's meaning. The published samples' totals are their publishers' files' own."""
 
 import json
+import sys
 
 import pytest
 
@@ -213,3 +214,9 @@ def test_a_gateways_log_is_read_without_the_failures_that_have_no_lengths(trace)
 def test_a_column_of_cached_tokens_is_not_passed_over_in_silence(trace):
     _, (warning,) = drawn(trace("arrival_s,isl,osl,cached_tokens", "0,30,4,16"))
     assert "cached_tokens is not used" in warning
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs file names that are any bytes")
+def test_a_name_that_is_not_utf_8_is_escaped_in_the_result(trace):
+    result = simulate(trace("time,isl,osl", "0,5,5", name="caf\udce9.csv"))
+    assert result.to_dict()["warnings"][0].startswith("caf\\udce9.csv: ")

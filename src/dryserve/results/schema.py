@@ -231,5 +231,17 @@ class Result(Struct, frozen=True, kw_only=True):
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        data: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self))
+        try:
+            text = msgspec.json.encode(self)
+        except UnicodeEncodeError:  # A file's name need not be UTF-8.
+            text = msgspec.json.encode(_escaped(msgspec.to_builtins(self)))
+        data: dict[str, Any] = msgspec.json.decode(text)
         return data
+
+
+def _escaped(value: object) -> object:
+    if isinstance(value, dict):
+        return {_escaped(key): _escaped(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_escaped(item) for item in value]
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from dryserve.report.html.traces import Spec, literal, short
+from dryserve.report.html.traces import LONGEST_NAME, Spec, literal, short
 
 _LOG_BEYOND = 40  # Largest over smallest.
 
@@ -26,12 +26,14 @@ def linear_axis(title: str, low: float, high: float) -> Spec:
     }
 
 
-def named_axis(title: str, names: dict[float, str], margin: float = 0.5) -> Spec:
+def named_axis(
+    title: str, names: dict[float, str], margin: float = 0.5, longest: int = LONGEST_NAME
+) -> Spec:
     """By position, since Plotly would take some names for numbers or dates."""
     return linear_axis(title, min(names) - margin, max(names) + margin) | {
         "ticklabeloverflow": "allow",
         "tickvals": list(names),
-        "ticktext": [short(name) for name in names.values()],
+        "ticktext": [short(name, longest) for name in names.values()],
     }
 
 

@@ -28,7 +28,8 @@ class Scale(NamedTuple):
 
     def axis(self) -> Spec:
         if not self.is_numeric:
-            return named_axis(self.key, {place: name for name, place in self.places.items()})
+            names = {place: name for name, place in self.places.items()}
+            return named_axis(self.key, names, longest=20)  # These charts are half a page wide.
         return axis(self.key, self.places.values(), log_beyond=20)
 
 

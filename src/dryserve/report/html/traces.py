@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 Spec = dict[str, Any]
 
-_LONGEST_NAME = 56
+LONGEST_NAME = 56
 _HOVER_WIDTH = 56
 _SPECIAL = str.maketrans({"%": "&#37;", "$": "&#36;", "\n": "<br>"})
 
@@ -24,10 +24,11 @@ def literal(text: str) -> str:
     return html.escape(text, quote=False).translate(_SPECIAL)
 
 
-def short(name: str) -> str:
+def short(name: str, longest: int = LONGEST_NAME) -> str:
     """A long name would squeeze the chart out of its frame."""
     name = name.replace("\n", " ")
-    return literal(name if len(name) <= _LONGEST_NAME else f"{name[:27]}…{name[-28:]}")
+    half = longest // 2
+    return literal(name if len(name) <= longest else f"{name[: half - 1]}…{name[-half:]}")
 
 
 def hover_text(text: str) -> str:
