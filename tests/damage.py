@@ -1,47 +1,22 @@
 """Ways to spoil a sound file or request, and to run the command where it cannot hog the machine."""
 
-import copy
 import gzip
 import json
-import math
 import os
 import resource
 import subprocess
 import sys
 
+from fuzz.mutations import mutated
 from hypothesis import settings, strategies as st
 
-_ODD = [None, True, 0, 1, -1, 0.5, 2**24, 2**31, 2**62, 2**63, -(2**64), 10**400]
-_ODD += [1e308, 1e18, 5e-324, math.inf, -math.inf, math.nan]
-_ODD += ["", "inf", "1e999", "8k", "1,5", "²", "\ud800", "\0", "9" * 5000, "5:0", "[/b]"]
-_ODD += ["0001-01-01 00:00:00+23:59", "9999-12-31 23:59:59", "31.2.2024 25:00"]
-_ODD += [[], {}, [[]], [None], [10**400], {"mean": 1e308}]
 _MARKS = [bytes([byte]) for byte in b"\"',;:.-#[]{}\\ \t\r\n\0\xff"] + [b"e9", b"9" * 20]
 
 
 def examples(count):
-    """DRYSERVE_FUZZ multiplies them, for a long search."""
-    return settings(max_examples=count * int(os.environ.get("DRYSERVE_FUZZ", 1)))
-
-
-def _places(value):
-    if isinstance(value, dict | list):
-        for key in list(value) if isinstance(value, dict) else range(len(value)):
-            yield value, key
-            yield from _places(value[key])
-
-
-@st.composite
-def mutated(draw, document):
-    """With a few values replaced by odd ones, or their keys taken out."""
-    document = copy.deepcopy(document)
-    places = list(_places(document))
-    for index in draw(st.lists(st.sampled_from(range(len(places))), min_size=1, max_size=3)):
-        container, key = places[index]
-        container[key] = copy.deepcopy(draw(st.sampled_from(_ODD)))
-        if isinstance(container, dict) and draw(st.integers(0, 9)) == 9:
-            del container[key]
-    return document
+    """DRYSERVE_FUZZ multiplies them, for a long search that draws them afresh."""
+    times = int(os.environ.get("DRYSERVE_FUZZ", "1"))
+    return settings(max_examples=count * times, derandomize=times == 1)
 
 
 @st.composite
@@ -60,7 +35,7 @@ def spoilt(document, write=json.dumps):
     def as_bytes(value):
         return write(value).encode(errors="surrogatepass")
 
-    return mutated(document).map(as_bytes) | damaged(as_bytes(document))
+    return mutated([document]).map(as_bytes) | damaged(as_bytes(document))
 
 
 def expanding(start, repeated, mib, end=""):

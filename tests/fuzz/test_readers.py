@@ -4,14 +4,14 @@ For a long hunt, set DRYSERVE_FUZZ to how many times as many examples to try.
 """
 
 import json
-import os
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 import yaml
+from damage import examples
 from fuzz.mutations import ODD_VALUES, damaged_files, edge_values, garbled
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, strategies as st
 
 from dryserve.catalog import models
 from dryserve.cli.values import range_of, rates_of, values_of
@@ -24,8 +24,7 @@ from dryserve.simulation import run
 from catalog import made_up
 from support import ROOT, scenario, split
 
-TIMES = int(os.environ.get("DRYSERVE_FUZZ", "1"))
-fuzz = settings(max_examples=30 * TIMES, derandomize=TIMES == 1)
+fuzz = examples(30)
 
 SHORT = {"rate": 50, "requests": 4, "input_tokens": 40, "output_tokens": 3}
 SCALING = {"max_replicas": 2, "queue_length": 1}

@@ -38,7 +38,7 @@ def opened(tmp_path, content):
 def as_csv(rows):
     text = io.StringIO()
     lines = [row.values() if isinstance(row, dict) else [row] for row in rows]
-    csv.writer(text).writerows([rows[0] if isinstance(rows[0], dict) else [], *lines])
+    csv.writer(text).writerows([rows[0] if rows and isinstance(rows[0], dict) else [], *lines])
     return text.getvalue()
 
 
