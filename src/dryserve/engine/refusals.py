@@ -110,13 +110,19 @@ def real_refusals(settings: EngineSettings) -> list[str]:
     """Why the real engine would not start. Stored scenarios have these, so only a plan refuses."""
     release, drafts = settings.release, settings.speculative
     seqs, budget = settings.max_num_seqs, settings.max_num_batched_tokens
-    has_draft_model = drafts is not None and drafts.drafts_by == "draft_model"
+    method = drafts.drafts_by if drafts else None
+    has_draft_model = method == "draft_model"
     refused = []
     if settings.async_scheduling:
         if settings.pipeline_parallel_size > 1 and not release.has_async_pipelines:
             refused.append("async_scheduling with pp")
         if has_draft_model and not release.has_async_draft_models:
             refused.append("async_scheduling with a draft model")
+    if release.engine == "sglang":
+        if settings.max_loras and method not in (None, "ngram"):
+            refused.append(f"{method} drafts with LoRA. Only ngram goes with adapters")
+        if settings.data_parallel_size > 1 and method in ("ngram", "draft_model"):
+            refused.append(f"{method} drafts with data-parallel attention")
     # Follows VllmConfig._set_max_num_scheduled_tokens.
     if has_draft_model and release.drafts_take_budget_of_all_seqs and seqs >= budget:
         refused.append(

@@ -90,7 +90,7 @@ def start_on_layout(
             f"{tried.blocks_that_fit:,} fit. A real server may run out of memory."
         )
     check_limits(tried.settings)
-    warnings += _conflict_warnings(launch) + real_refusals(tried.settings)
+    warnings += _format_warnings(launch) + real_refusals(tried.settings)
     return tried.settings, warnings + _adjustment_warnings(launch, tried.settings)
 
 
@@ -126,19 +126,13 @@ def version_warnings(release: Release, flags: Engine) -> list[str]:
     return warnings
 
 
-def _conflict_warnings(launch: Launch) -> list[str]:
-    """What can be simulated, though the real engine may not start with it."""
-    flags, release = launch.flags, launch.release
-    method = flags.speculative.drafts_by if flags.speculative else None
-    refused = []
-    formats = (launch.model.weight_dtype, flags.kv_cache_dtype)
-    if release.engine == "vllm" and formats == ("fp8", "fp8_e5m2"):
-        refused.append("a kv_cache_dtype of fp8_e5m2 with most fp8 weights. fp8 is as small")
-    if release.engine == "sglang" and flags.max_loras and method not in (None, "ngram"):
-        refused.append(f"{method} drafts with LoRA. Only ngram goes with adapters")
-    if release.engine == "sglang" and launch.layout.dp > 1 and method in ("ngram", "draft_model"):
-        refused.append(f"{method} drafts with data-parallel attention")
-    return [f"{release.title} {release.version} refuses {what}." for what in refused]
+def _format_warnings(launch: Launch) -> list[str]:
+    """Only a warning, even in a plan, since it depends on the checkpoint."""
+    release, formats = launch.release, (launch.model.weight_dtype, launch.flags.kv_cache_dtype)
+    if release.engine != "vllm" or formats != ("fp8", "fp8_e5m2"):
+        return []
+    what = "a kv_cache_dtype of fp8_e5m2 with most fp8 weights. fp8 is as small"
+    return [f"{release.title} {release.version} refuses {what}."]
 
 
 def _adjustment_warnings(launch: Launch, settings: EngineSettings) -> list[str]:

@@ -11,7 +11,6 @@ import yaml
 from dryserve.errors import InputError
 from dryserve.limits import MAX_YAML_CHARACTERS
 from dryserve.scenario.extent import check_extent, too_deep
-from dryserve.scenario.slips import about_file
 from dryserve.textfile import check_letters
 
 
@@ -67,6 +66,8 @@ def parse(text: str, place: str, lines_above: int = 0) -> object:
         except json.JSONDecodeError:
             data = load_yaml(text, place, _Loader)
     except yaml.MarkedYAMLError as error:
+        from dryserve.scenario.slips import about_file  # Kept out of start-up.
+
         mark, problem = error.problem_mark, error.problem
         has_lines = lines_above or "\n" in text
         line = f", line {lines_above + mark.line + 1}" if mark and has_lines else ""
